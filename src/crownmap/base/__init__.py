@@ -1,0 +1,1 @@
+"""Errors, CRS rules, tables, files and progress: what every package needs."""

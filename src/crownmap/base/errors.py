@@ -1,0 +1,69 @@
+"""The errors and warnings that crownmap raises on purpose."""
+
+import importlib.util
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
+class CrownmapError(Exception):
+    """Something the user can put right. The message names the file, the cause and the remedy."""
+
+
+class UnreadableFileError(CrownmapError):
+    """A file that is damaged or cut short."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = path
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path} cannot be read ({self.cause}). It may be damaged or cut short: fetch or export it again."
+
+
+class CrownmapWarning(UserWarning):
+    """The work goes on, but on an assumption that the user should know."""
+
+
+def warn(message: str) -> None:
+    """Issue a `CrownmapWarning`."""
+    if (collected := _collected.get()) is not None and message not in collected:
+        collected.append(message)
+    warnings.warn(message, CrownmapWarning, stacklevel=2)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Also list the warnings issued in this block. An inner block shares the outer one's list."""
+    collected = _collected.get()
+    collected = [] if collected is None else collected
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def some(names: Iterable[object], most: int = 3) -> str:
+    """List the first few names for a message.
+
+    >>> some("abcde")
+    'a, b, c and 2 more'
+    """
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse work that needs an optional part of the install."""
+    missing = [module for module in modules if importlib.util.find_spec(module) is None]
+    if missing:
+        raise CrownmapError(
+            f"{purpose} needs {some(missing)}. Install the '{extra}' extra: in a clone, pip install \".[{extra}]\""
+        )

@@ -1,0 +1,207 @@
+"""The one reader and writer of users' tables."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError, UnreadableFileError, some
+from crownmap.base.files import PathLike, check_archive, existing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+MAX_TABLE_BYTES = 2_000_000_000
+Columns = Mapping[str, Sequence[str]]
+
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 30
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-")
+_FORMULA = r"[=+\-@\t\r]"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as trimmed text, '' where missing, indexed by line number. Wanted columns carry their standard names."""
+
+    path: Path
+    cells: pd.DataFrame
+    decimal_comma: bool
+    headers: Mapping[str, str]  # how the file spells each wanted column
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.cells
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def text(self, column: str, *, required: bool = False) -> pd.Series:
+        """A column as text; all '' if the table lacks it."""
+        values = self.cells[column] if column in self else pd.Series("", index=self.cells.index, dtype=str)
+        if required:
+            self.refuse(column, values == "", "is missing. Fill it in or delete the row")
+        return values
+
+    def numbers(self, column: str, *, required: bool = False) -> pd.Series:
+        """A column as floats, NaN where missing. Takes decimal commas, grouped digits and percent signs."""
+        text = self.text(column, required=required)
+        values = pd.to_numeric(text, errors="coerce").astype(float)
+        unusual = (values.isna() & (text != "")).any()
+        if unusual:
+            text = text.str.replace("[\\s\u00a0\u202f'\u2019]", "", regex=True).str.replace("\u2212", "-")
+            percent = text.str.endswith("%")
+            text = self._with_decimal_points(column, text.str.removesuffix("%"))
+            values = pd.to_numeric(text, errors="coerce").astype(float) / np.where(percent, 100, 1)
+        self.refuse(column, ~np.isfinite(values) & (text != ""), "is not a number. Correct it or leave it empty")
+        return values
+
+    def _with_decimal_points(self, column: str, text: pd.Series) -> pd.Series:
+        grouped = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+        either = text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
+        commas = (text.str.fullmatch(rf"(?:[-+]?\d*|{grouped % '[.]'}),\d+(?:[eE][-+]?\d+)?") & ~either).any()
+        points = (text.str.contains(r"\.\d*$") & ~text.str.fullmatch(grouped % "[.]")).any()
+        if commas or (self.decimal_comma and either.any() and not points):
+            dotted = text.str.fullmatch(grouped % "[.]" + r"(?:,\d+)?")
+            return text.mask(dotted, text.str.replace(".", "")).str.replace(",", ".")
+        if not points and not text.str.contains(",.*,").any():
+            self.refuse(column, either, "could be a decimal or thousands. Write it with a decimal point and no comma")
+        return text.mask(text.str.fullmatch(grouped % "," + r"(?:\.\d+)?"), text.str.replace(",", ""))
+
+    def refuse(self, column: str, wrong: pd.Series | np.ndarray, why: str) -> None:
+        """Raise for the first row marked wrong, naming its line and value."""
+        if np.any(wrong):
+            line = self.cells.index[np.argmax(wrong)]
+            value = self.text(column)[line]
+            shown = f" '{value[:60]}'" if value else ""
+            raise CrownmapError(f"{self.path}, line {line}: {column}{shown} {why}.")
+
+
+def column_key(name: object) -> str:
+    """A column name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
+def match_columns(names: Sequence[str], wanted: Columns) -> dict[str, int]:
+    """The position of each wanted column, by the first of its spellings present.
+
+    The standard name is tried first, unless it has a place of its own among the aliases.
+    """
+    keys = [column_key(name) for name in names]
+    found: dict[str, int] = {}
+    for standard, aliases in wanted.items():
+        spellings = aliases if standard in aliases else [standard, *aliases]
+        present = [keys.index(key) for key in map(column_key, spellings) if key in keys]
+        free = [position for position in present if position not in found.values()]
+        if free:
+            found[standard] = free[0]
+    return found
+
+
+def read_table(path: PathLike, required: Columns, optional: Columns | None = None, *, bare: bool = False) -> Table:
+    """Read a CSV or xlsx table whose header holds the `required` columns, each a standard name with its aliases.
+
+    With `bare`, a table without that header is taken as a plain list of the first required column.
+    """
+    file = existing(path)
+    wanted = {**required, **(optional or {})}
+    layouts = _sheets(file) if file.suffix.lower() == ".xlsx" else _splittings(file)
+    headed = []
+    for head, rows, separator in layouts:
+        hits = [match_columns(row, wanted) for row in head]
+        headed += [
+            (len(hit), len(head[line]), -line, hit, rows, separator)
+            for line, hit in enumerate(hits)
+            if set(required) <= set(hit)
+        ]
+    if headed:
+        _, _, line, found, rows, separator = max(headed, key=lambda candidate: candidate[:3])
+        return _table(file, rows(), -line, found, separator)
+    filled = [row for head, _, _ in layouts for row in head if any(row)]
+    if bare and filled:
+        lines = [[""], *([",".join(row).strip(_SEPARATORS)] for row in layouts[0][1]())]
+        table = _table(file, lines, 0, {next(iter(required)): 0}, ",")
+        return Table(file, table.cells.set_axis(table.cells.index - 1), False, {})
+    needs = "; ".join(" or ".join(dict.fromkeys([name, *aliases][:3])) for name, aliases in required.items())
+    seen = f"It has {some(max(filled, key=len), 8)[:200]}" if filled else "It is empty"
+    raise CrownmapError(f"{file} needs a header row with these columns: {needs}. {seen}.")
+
+
+def _splittings(file: Path) -> list:
+    """For each separator: the first rows, and a function that reads them all."""
+    from charset_normalizer import from_bytes
+
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise CrownmapError(f"{file} is over the limit of {MAX_TABLE_BYTES / 1e9:g} GB for a table. Split it.")
+    decoded = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None or "\0" in str(decoded):
+        raise CrownmapError(f"{file} is not a text table. Save it as CSV (UTF-8) or xlsx.")
+    text = str(decoded)
+    csv.field_size_limit(MAX_TABLE_BYTES)  # a WKT outline can pass the default of 128 kB
+
+    def split(separator: str, most: int | None = None) -> list[list[str]]:
+        stream = io.StringIO(text[:most], newline=None)
+        return list(csv.reader(stream, delimiter=separator, skipinitialspace=separator != "\t"))
+
+    return [(split(s, 200_000)[:_HEADER_SEARCH_ROWS], lambda s=s: split(s), s) for s in _SEPARATORS]
+
+
+def _sheets(file: Path) -> list:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            check_archive(archive, file, MAX_TABLE_BYTES)
+        book = pd.read_excel(file, sheet_name=None, header=None, dtype=str, keep_default_na=False)
+    except (zipfile.BadZipFile, ValueError, KeyError, OSError) as error:
+        raise UnreadableFileError(file, str(error)) from error
+    sheets = [sheet.fillna("").to_numpy().tolist() for sheet in book.values()]
+    return [(rows[:_HEADER_SEARCH_ROWS], lambda rows=rows: rows, "") for rows in sheets]
+
+
+def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int], separator: str) -> Table:
+    names = [name.strip() for name in rows[header]]
+    keys = [column_key(name) for name in names]
+    for position in found.values():
+        if keys.count(keys[position]) > 1:
+            raise CrownmapError(f"{file} has two columns named {names[position]}. Rename or delete one.")
+    width = max([position + 1 for position, name in enumerate(names) if name], default=1)
+    body = rows[header + 1 :]
+    for line, row in enumerate(body, header + 2):
+        if separator and len(row) > width and "".join(row[width:]).strip():
+            raise CrownmapError(
+                f"{file}, line {line}: {len(row)} cells under a header of {width}. "
+                "Put quotes around values that hold the separator, such as numbers with decimal commas."
+            )
+        if separator and any(cell.count("\n") > 1 and cell.count(separator) >= 2 * (width - 1) > 0 for cell in row):
+            raise CrownmapError(f"{file}, line {line}: a quote is never closed, so later rows run into it. Close it.")
+    cells = pd.DataFrame(body, index=range(header + 2, len(rows) + 1)).reindex(columns=range(width))
+    cells = cells.fillna("").astype(str).apply(_clean) if len(cells) else cells.astype(str)
+    repeated_header = (cells == names[:width]).all(axis=1)
+    cells = cells[(cells != "").any(axis=1) & ~repeated_header]
+    standard = {position: name for name, position in found.items()}
+    others = [f"{name}_" if name in found else name for name in names]
+    cells.columns = [standard.get(position, others[position]) for position in range(width)]
+    headers = {name: names[position] for name, position in found.items()}
+    return Table(file, cells.loc[:, ~cells.columns.duplicated()], separator == ";", headers)
+
+
+def _clean(column: pd.Series) -> pd.Series:
+    column = column.str.replace("[\\s\u00a0]+", " ", regex=True).str.strip()
+    column = column.mask(column.str.match("'" + _FORMULA), column.str[1:])  # undoes `write_table`'s guard
+    return column.mask(column.str.lower().isin(_MISSING), "")
+
+
+def write_table(table: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
+    """Write CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = pd.DataFrame(table).copy()
+    for name in safe.columns:
+        if not pd.api.types.is_numeric_dtype(safe[name]):
+            safe[name] = _guarded(safe[name].astype("string"))
+    safe.columns = _guarded(pd.Series(safe.columns, dtype="string"))
+    safe.to_csv(path, index=False, mode="a" if append else "w", header=not append)
+
+
+def _guarded(text: pd.Series) -> pd.Series:
+    return text.mask(text.str.match(_FORMULA, na=False), "'" + text)

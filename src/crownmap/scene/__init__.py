@@ -1,0 +1,1 @@
+"""Find, pair and read sensor files."""

@@ -1,0 +1,55 @@
+"""Wavelengths: NEON's band layout, and matching one sensor's bands to another's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crownmap.base.errors import CrownmapError
+from crownmap.base.files import PathLike
+from crownmap.base.tables import read_table
+
+# NEON's spectrometer samples evenly; centres move by about 2 nm between flights.
+NEON_WAVELENGTHS = 382.666 + 5.009513 * np.arange(426)
+# The competition's files drop the two water windows and the last seven bands.
+IDTREES_WAVELENGTHS = np.delete(NEON_WAVELENGTHS, np.r_[192:210, 283:315, 419:426])
+
+_MAX_GAP_NM = 30.0
+_MAX_OVERHANG_NM = 6.0
+
+
+def neon_wavelengths(count: int) -> tuple[float, ...] | None:
+    """NEON's band centres for a 426- or 369-band file."""
+    return {len(layout): tuple(layout.tolist()) for layout in (NEON_WAVELENGTHS, IDTREES_WAVELENGTHS)}.get(count)
+
+
+def in_nanometres(wavelengths: Sequence[float] | np.ndarray) -> tuple[float, ...]:
+    """Band centres given in nanometres or micrometres, in nanometres."""
+    values = np.asarray(wavelengths, dtype=float).ravel()
+    values = values * 1000 if values.size and values.max() < 20 else values
+    if not values.size or not ((values > 200) & (values < 20_000)).all():
+        raise CrownmapError("the wavelengths are neither nanometres nor micrometres. Give them with --wavelengths.")
+    return tuple(values.tolist())
+
+
+def read_wavelengths(path: PathLike) -> tuple[float, ...]:
+    """Band centres from a table with a wavelength column, or a plain list."""
+    names = ("wavelength_nm", "wavelength_um", "wavelengths", "nm", "centre", "center")
+    return in_nanometres(read_table(path, {"wavelength": names}, bare=True).numbers("wavelength", required=True))
+
+
+def band_weights(have: Sequence[float] | np.ndarray, want: np.ndarray) -> np.ndarray:
+    """The (want, have) matrix that resamples a spectrum; rows are zero where `have` does not cover a wavelength.
+
+    Bands much finer than the wanted spacing are averaged; otherwise the two nearest are interpolated.
+    """
+    centres, members = np.unique(np.asarray(have, dtype=float), return_inverse=True)
+    weights = np.stack([np.interp(want, centres, unit) for unit in np.eye(len(centres))], axis=1)
+    distance = abs(want[:, None] - centres)
+    spacing = np.median(np.diff(want)) if len(want) > 1 else 0.0
+    if len(centres) > 1 and spacing > 1.5 * np.median(np.diff(centres)):
+        triangle = np.clip(1 - distance / spacing, 0, None)
+        enough = (triangle > 0).sum(axis=1) >= 2
+        weights[enough] = triangle[enough] / triangle[enough].sum(axis=1, keepdims=True)
+    gaps = np.diff(centres, prepend=-np.inf, append=np.inf)[np.searchsorted(centres, want)]
+    weights[(gaps > _MAX_GAP_NM) & (distance.min(axis=1) > _MAX_OVERHANG_NM)] = 0
+    return (weights[:, members] / np.bincount(members)[members]).astype(np.float32)

@@ -1,0 +1,45 @@
+"""A pit-free canopy height model from the highest return in each cell."""
+
+import numpy as np
+from scipy import ndimage
+
+from crownmap.scene.source import MAX_TREE_HEIGHT
+from crownmap.scene.terrain import BLOCK
+
+_SPIKE_GAP = 8.0  # metres of empty air beneath a return that is taken for a bird or noise
+_PIT_DEPTH = 1.0
+
+
+def canopy_model(highest: np.ndarray, terrain: np.ndarray) -> np.ndarray:
+    """Height above ground with spikes removed, small gaps bridged and pits filled. Wide gaps stay NaN."""
+    ground = ndimage.zoom(terrain, BLOCK, order=1, mode="nearest", grid_mode=True)
+    heights = np.maximum(highest - ground, 0)
+    heights[heights > MAX_TREE_HEIGHT] = np.nan
+    heights[_spikes(heights)] = np.nan
+    heights = _bridge_gaps(heights)
+    solid = np.nan_to_num(heights)
+    closed = ndimage.grey_closing(solid, size=3)
+    return np.where(closed - heights > _PIT_DEPTH, closed, heights)
+
+
+def _spikes(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cells with at most one companion of similar height within 1.5 m."""
+    solid = np.nan_to_num(heights)
+    blocks = np.maximum.reduce([solid[i::BLOCK, j::BLOCK] for i in range(BLOCK) for j in range(BLOCK)])
+    typical = ndimage.rank_filter(blocks, -3, size=3, mode="constant").repeat(BLOCK, 0).repeat(BLOCK, 1)
+    rows, columns = np.nonzero(solid > typical + _SPIKE_GAP)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(solid, 3), (7, 7))[rows, columns]
+    alone = (around > solid[rows, columns, None, None] - _SPIKE_GAP).sum(axis=(1, 2)) <= 2
+    return rows[alone], columns[alone]
+
+
+def _bridge_gaps(heights: np.ndarray) -> np.ndarray:
+    """Fill empty cells from their neighbours, up to 2 m across, without growing the cloud's outline."""
+    inside = ndimage.minimum_filter(ndimage.maximum_filter(np.isfinite(heights), 5), 5)
+    for _ in range(2):
+        known = np.isfinite(heights)
+        share = ndimage.uniform_filter(known.astype(np.float32), 3)
+        total = ndimage.uniform_filter(np.nan_to_num(heights), 3)
+        fill = inside & ~known & (share > 0.05)
+        heights[fill] = np.maximum(total[fill] / share[fill], 0)
+    return heights

@@ -1,0 +1,162 @@
+"""Turning the paths that a user gives into described sensor files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from crownmap.base.crs import crs_label, working_crs
+from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
+from crownmap.base.files import Paths, as_paths, find_files
+from crownmap.base.progress import track
+from crownmap.scene.grid import area, overlap
+from crownmap.scene.neon_hdf5 import describe_hdf5
+from crownmap.scene.points import describe_points
+from crownmap.scene.rasters import RasterSource, describe_raster
+from crownmap.scene.source import SENSOR_NAMES, Hints, Sensor, Source
+
+_PICTURES = (".png", ".jpg", ".jpeg")
+_SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".jp2", ".hdr", ".h5", ".hdf5", ".las", ".laz", *_PICTURES)
+_ENVI_DATA = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
+_YEAR = re.compile(r"(?:^|_)(20[0-4]\d)(?:$|_)")
+MAX_SIDE_KM = 500
+
+
+def find_sources(
+    inputs: Paths | None,
+    declared: Mapping[Sensor, Paths | None],
+    hints: Hints,
+    *,
+    year: int | None = None,
+    damaged: list[UnreadableFileError] | None = None,
+) -> list[Source]:
+    """Describe every sensor file under the inputs. Damaged ones raise, or are appended to `damaged`."""
+    sensors: dict[Path, tuple[Path, Sensor | None]] = {}
+    for sensor, paths in [(None, inputs), *declared.items()]:
+        for path in map(_envi_data, find_files(paths, _SUFFIXES)):
+            sensors[path.resolve()] = (path, sensor)
+    named = {path.resolve() for paths in [inputs, *declared.values()] for path in as_paths(paths)}
+    wanted = [entry for entry in sensors.values() if year is None or flight_year(entry[0]) in (year, None)]
+    sources, passed_over = [], []
+    for path, sensor in track(_without_mosaic_parts(wanted), "Reading headers"):
+        try:
+            sources.append(_describe(path, sensor, hints))
+        except UnreadableFileError as error:
+            if damaged is None:
+                raise
+            damaged.append(error)
+        except CrownmapError as error:
+            # A folder may hold figures and terrain models beside the data.
+            if sensor or path.resolve() in named:
+                raise CrownmapError(f"{path}: {error}") from error
+            passed_over.append(f"{path}: {error}")
+    if not sources:
+        if damaged:
+            raise damaged[0]
+        where = some(path for paths in [inputs, *declared.values()] for path in as_paths(paths)) or "the inputs"
+        of_year = f" of {year}" if year else ""
+        none = f"No sensor files{of_year} in {where}. Give GeoTIFF, ENVI, NEON HDF5, LAS or LAZ files or their folder."
+        raise CrownmapError(passed_over[0] if passed_over else none)
+    for reason in passed_over:
+        warn(f"Passed over {reason}")
+    sources = _side_by_side(_with_crs(sources))
+    _warn_of_notes(sources)
+    return sources
+
+
+def flight_year(path: Path) -> int | None:
+    """The year in a file's name or, as in NEON's download tree, in one of the folders just above it."""
+    names = [path.stem, *(folder.name for folder in path.absolute().parents[:6])]
+    numbered_plot = re.fullmatch(r"[A-Z]{4}_\d+", path.stem)
+    return next((int(match[1]) for name in names[bool(numbered_plot) :] if (match := _YEAR.search(name))), None)
+
+
+def _envi_data(path: Path) -> Path:
+    """GDAL opens an ENVI image by its data file, where users often name the header."""
+    if path.suffix.lower() != ".hdr":
+        return path
+    return next((data for end in _ENVI_DATA if (data := path.with_name(path.stem + end)).is_file()), path)
+
+
+def _without_mosaic_parts(entries: list[tuple[Path, Sensor | None]]) -> list[tuple[Path, Sensor | None]]:
+    """A VRT beside its own tiles stands for them."""
+    parts = {part for path, _ in entries for part in mosaic_parts(path)}
+    return [entry for entry in entries if entry[0].resolve() not in parts]
+
+
+def mosaic_parts(path: Path) -> list[Path]:
+    """The files that a VRT is made of; none for any other file."""
+    import rasterio
+
+    if path.suffix.lower() != ".vrt":
+        return []
+    try:
+        with rasterio.open(path) as dataset:
+            return [Path(name).resolve() for name in dataset.files[1:]]
+    except rasterio.RasterioIOError:
+        return []  # reported when the file is described
+
+
+def _describe(path: Path, sensor: Sensor | None, hints: Hints) -> Source:
+    try:
+        with path.open("rb") as file:
+            signature = file.read(4)
+    except OSError as error:
+        raise UnreadableFileError(path, str(error.strerror)) from error
+    source: Source
+    if signature == b"LASF":
+        source = describe_points(path, hints)
+    elif signature == b"\x89HDF":
+        source = describe_hdf5(path)
+    elif path.suffix.lower() in (*_SUFFIXES, *_ENVI_DATA):
+        source = describe_raster(path, sensor, hints)
+    else:
+        raise CrownmapError("it is not a sensor file. Give GeoTIFF, VRT, ENVI, PNG, JPEG, NEON HDF5, LAS or LAZ.")
+    if sensor and source.sensor != sensor:
+        raise CrownmapError(f"it holds {SENSOR_NAMES[source.sensor]}, not {SENSOR_NAMES[sensor]}.")
+    west, south, east, north = source.bounds(working_crs(source.crs, source.extent))
+    if not max(east - west, north - south) < MAX_SIDE_KM * 1000:
+        raise CrownmapError(f"it spans more than the limit of {MAX_SIDE_KM} km a side. Check its georeferencing.")
+    return source
+
+
+def _with_crs(sources: list[Source]) -> list[Source]:
+    """Give a file without a CRS that of a companion with the same extent."""
+    known = [source for source in sources if source.crs]
+    settled = []
+    for source in sources:
+        if source.crs is None and source.georeferenced:
+            agreeing = {
+                other.crs
+                for other in known
+                if area(overlap(source.extent, other.extent)) > 0.5 * min(area(source.extent), area(other.extent))
+            }
+            crs = agreeing.pop() if len(agreeing) == 1 else None
+            if crs is None and max(map(abs, source.extent)) <= 360 and area(source.extent) < 0.1:
+                raise CrownmapError(f"{source.path} has no CRS and seems to be in degrees. State it with --crs.")
+            taken = f"{crs_label(crs)} is taken from a file with the same extent" if crs else "metres are assumed"
+            source = replace(source, crs=crs, notes=(*source.notes, f"no CRS is stated, so {taken} (--crs states it)"))
+        settled.append(source)
+    return settled
+
+
+def _side_by_side(sources: list[Source]) -> list[Source]:
+    """Lay images without georeferencing in a row from the origin, 100 m apart, so that none overlap."""
+    placed, west = [], 0.0
+    for source in sources:
+        if isinstance(source, RasterSource) and not source.georeferenced:
+            (a, b, _, d, e, top), width = source.transform, source.extent[2]
+            source = replace(source, transform=(a, b, west, d, e, top), extent=(west, 0, west + width, top))
+            west += 100 * (width // 100 + 2)
+        placed.append(source)
+    return placed
+
+
+def _warn_of_notes(sources: list[Source]) -> None:
+    files = defaultdict(list)
+    for source in sources:
+        for note in source.notes:
+            files[note].append(source.path.name)
+    for note, names in files.items():
+        warn(f"{some(names)}: {note}.")

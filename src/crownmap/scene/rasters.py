@@ -1,0 +1,273 @@
+"""GeoTIFF, VRT, ENVI, PNG and JPEG files: band order, scale, nodata and orientation are settled here."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
+
+from crownmap.base.crs import Bounds, canonical, project_bounds, working_crs
+from crownmap.base.errors import CrownmapError, UnreadableFileError
+from crownmap.scene.bands import in_nanometres, neon_wavelengths
+from crownmap.scene.grid import Grid, area, enclosing
+from crownmap.scene.source import MAX_TREE_HEIGHT, SENSOR_NAMES, Hints, Layer, Sensor, Source, height_scale
+
+MAX_PIXELS_A_SIDE = 2_000_000
+MAX_BANDS = 2_000
+_BAND_UNITS = {"m": 1.0, "metre": 1.0, "meter": 1.0, "cm": 0.01, "ft": 0.3048, "foot": 0.3048, "feet": 0.3048}
+_ELEVATION_NAME = re.compile(r"(?<![a-z])(dsm|dtm|dem)(?![a-z])")
+# GDAL's default cache is 5% of the machine's memory, and blocks are seldom read twice here.
+_GDAL_OPTIONS = {"GDAL_CACHEMAX": 64_000_000, "GTIFF_REPORT_COMPD_CS": True, "GDAL_PNG_WHOLE_IMAGE_OPTIM": False}
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # `describe_raster` has its own message
+
+
+@dataclass(frozen=True, kw_only=True)
+class RasterSource(Source):
+    """A raster that GDAL reads. Values times `scale` plus `offset` are 0-1 colour, 0-1 reflectance or metres."""
+
+    transform: tuple[float, ...]
+    shape: tuple[int, int]
+    bands: tuple[int, ...]
+    scale: float
+    offset: float = 0.0
+    nodata: float | None = None
+    alpha: int | None = None
+
+    def resolution(self, crs: str | None) -> float:
+        a, b, _, d, e, _ = self.transform
+        stretch = area(self.bounds(crs)) / area(self.extent)
+        return math.sqrt(abs(a * e - b * d) * stretch)
+
+    @contextmanager
+    def layer(self, crs: str | None) -> Iterator[Layer]:
+        a, b, left, d, e, top = self.transform
+        with ExitStack() as stack:
+            dataset = stack.enter_context(_opened(self.path))
+            masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            if b or d or a < 0 or e > 0 or self.crs != crs:
+                dataset = stack.enter_context(self._warped(dataset, crs))
+                a, _, left, _, e, top = dataset.transform[:6]
+                masked = False  # the warp has turned the mask into NaN
+
+            def read(rows: slice, columns: slice) -> np.ndarray:
+                window = Window.from_slices(rows, columns)
+                values = self.calibrated(dataset.read(self.bands, window=window))
+                if self.alpha:
+                    values[:, dataset.read(self.alpha, window=window) == 0] = np.nan
+                if masked:
+                    values[:, dataset.read_masks(1, window=window) == 0] = np.nan
+                return values
+
+            yield Layer(left, top, a, -e, dataset.shape, read)
+
+    def _warped(self, dataset: Any, crs: str | None) -> WarpedVRT:
+        # Nearest neighbour keeps nodata codes pure; oversampling coarse pixels keeps their edges in place.
+        resolution = self.resolution(crs)
+        grid = Grid.covering(self.bounds(crs), resolution / (1 if resolution < 0.2 else 2))
+        plane = "EPSG:3857"  # any CRS will do on both sides of a file that has none
+        return WarpedVRT(
+            dataset,
+            src_crs=self.crs or plane,
+            src_transform=Affine(*self.transform),
+            src_nodata=None,
+            crs=crs or plane,
+            transform=Affine(grid.resolution, 0, grid.left, 0, -grid.resolution, grid.top),
+            width=grid.width,
+            height=grid.height,
+            dtype="float32",
+            nodata=np.nan,
+            resampling=Resampling.nearest,
+            tolerance=1e-4,
+        )
+
+    def calibrated(self, raw: np.ndarray) -> np.ndarray:
+        """Stored numbers as physical values, NaN where there is no data."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.multiply(raw, self.scale, dtype=np.float32)
+            if self.offset:
+                values += self.offset
+            if self.sensor == "chm":
+                # Zero is a real height whatever the header says; impossible heights are undeclared nodata codes.
+                missing = ~((values > -20) & (values < MAX_TREE_HEIGHT))
+                missing |= raw == self.nodata if self.nodata else False
+                return np.where(missing, np.float32(np.nan), np.maximum(values, 0))
+            if self.sensor == "hsi":
+                return blank_empty_spectra(values, raw, self.nodata)
+            # Saturated pixels reach a nodata of 0 or 255 too: `Scene` tells margins from them by their size.
+            if self.nodata is not None and 0.01 < self.nodata * self.scale < 0.99:
+                values[:, (raw == self.nodata).all(axis=0)] = np.nan
+            if raw.dtype != np.uint8:
+                values[:, ~((values > -0.1) & (values < 2)).all(axis=0)] = np.nan
+        return values
+
+
+def blank_empty_spectra(values: np.ndarray, raw: np.ndarray, nodata: float | None) -> np.ndarray:
+    """Set to NaN the pixels that have no spectrum. Single bad bands of a good pixel become 0."""
+    bad = ~((values > -0.5) & (values < 2))
+    if nodata:
+        bad |= raw == nodata
+    if bad.any():
+        values[bad] = 0
+    values[:, ~values.any(axis=0) | (bad.sum(axis=0, dtype=np.int16) > len(values) // 2)] = np.nan
+    return values
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with rasterio.Env(**_GDAL_OPTIONS), rasterio.open(path) as dataset:
+            yield dataset
+    except RasterioError as error:
+        raise UnreadableFileError(path, str(error.__cause__ or error).strip(" .")) from error
+
+
+def describe_raster(path: Path, sensor: Sensor | None, hints: Hints) -> RasterSource:
+    """Read a raster's header and a sample of its values."""
+    with _opened(path) as dataset:
+        if max(dataset.shape) > MAX_PIXELS_A_SIDE or dataset.count > MAX_BANDS:
+            raise CrownmapError(
+                f"it claims {dataset.width:,} x {dataset.height:,} pixels in {dataset.count} bands, past the limit of "
+                f"{MAX_PIXELS_A_SIDE:,} a side and {MAX_BANDS:,} bands. Split it into tiles."
+            )
+        if dataset.driver == "ENVI" and path.stat().st_size < _stored_bytes(dataset):
+            raise UnreadableFileError(path, "it is shorter than its header says")  # GDAL would pad it with zeros
+        sensor = _sensor(dataset, sensor)
+        georeferenced = not dataset.transform.is_identity
+        transform = dataset.transform[:6] if georeferenced else _plain_transform(dataset, hints)
+        spelling = (dataset.crs.to_wkt() if dataset.crs else hints.crs) if georeferenced else None
+        crs = (canonical(spelling) if spelling else None) or (canonical(hints.crs) if hints.crs and spelling else None)
+        extent = _extent(transform, dataset.shape)
+        if sensor == "rgb":
+            reading = _colour_reading(dataset)
+        elif sensor == "hsi":
+            reading = _reflectance_reading(dataset, hints)
+        else:
+            metric = project_bounds(extent, crs, working_crs(crs, extent))
+            reading = _height_reading(dataset, spelling, area(metric), hints)
+        return RasterSource(
+            path=path,
+            sensor=sensor,
+            crs=crs,
+            extent=extent,
+            georeferenced=georeferenced,
+            transform=tuple(transform),
+            shape=dataset.shape,
+            nodata=dataset.nodata,
+            **reading,
+        )
+
+
+def _stored_bytes(dataset: Any) -> int:
+    return dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+
+
+def _sensor(dataset: Any, declared: Sensor | None) -> Sensor:
+    count = dataset.count
+    fits: dict[Sensor, bool] = {"chm": count == 1, "hsi": count > 4, "rgb": count >= 3, "las": False}
+    if declared and not fits[declared]:
+        raise CrownmapError(f"it is a raster of {count} band(s), which cannot be {SENSOR_NAMES[declared]}.")
+    sensor = declared or next((name for name, fit in fits.items() if fit), None)
+    if sensor is None or (sensor == "chm" and dataset.colorinterp[0] == ColorInterp.palette and not declared):
+        raise CrownmapError("it is not RGB (3 or 4 bands), canopy height (1 band of heights) or reflectance.")
+    return sensor
+
+
+def _plain_transform(dataset: Any, hints: Hints) -> tuple[float, ...]:
+    if not hints.resolution:
+        raise CrownmapError("it has no georeferencing. Give its pixel size in metres with --resolution.")
+    return hints.resolution, 0, 0, 0, -hints.resolution, dataset.height * hints.resolution
+
+
+def _extent(transform: tuple[float, ...], shape: tuple[int, int]) -> Bounds:
+    a, b, c, d, e, f = transform
+    if not np.isfinite(transform).all() or a * e == b * d:
+        raise CrownmapError("its georeferencing gives pixels no size. Export it again.")
+    corners = [(a * x + b * y + c, d * x + e * y + f) for x in (0, shape[1]) for y in (0, shape[0])]
+    return enclosing([(*corner, *corner) for corner in corners])
+
+
+def _sample(dataset: Any, bands: tuple[int, ...]) -> np.ndarray:
+    """Finite values other than nodata, from a lattice of small windows."""
+    size = 48
+    rows, columns = (np.linspace(0, max(n - size, 0), min(-(-n // size), 6)).astype(int) for n in dataset.shape)
+    windows = [Window(column, row, size, size) for row in rows for column in columns]
+    values = np.concatenate([dataset.read(bands, window=window).ravel() for window in windows])
+    usable = np.isfinite(values) & (values > -999) & (values < 1e9)
+    return values[usable & (values != dataset.nodata) if dataset.nodata else usable].astype(float)
+
+
+def _colour_reading(dataset: Any) -> dict[str, Any]:
+    roles = list(dataset.colorinterp)
+    colours = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+    bands = tuple(roles.index(colour) + 1 for colour in colours) if set(colours) <= set(roles) else (1, 2, 3)
+    full_scale = 255
+    if dataset.dtypes[0] != "uint8" and (sample := _sample(dataset, bands)).size:
+        depths = [1, 255, 1023, 4095, 16383, 65535][0 if dataset.dtypes[0].startswith("float") else 1 :]
+        brightest = np.percentile(sample, 99.9)
+        full_scale = next((depth for depth in depths if 0 < brightest <= 1.2 * depth), depths[-1])
+    alpha = roles.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in roles else None
+    return {"bands": bands, "scale": 1 / full_scale, "alpha": alpha}
+
+
+def _reflectance_reading(dataset: Any, hints: Hints) -> dict[str, Any]:
+    bands = tuple(range(1, dataset.count + 1))
+    stated = [dataset.tags(band).get("wavelength") for band in bands] if "wavelength" in dataset.tags(1) else [None]
+    named = [re.search(r"(\d+\.?\d*) ?(nm|nano|[uµ]m|micro)", text or "", re.I) for text in dataset.descriptions]
+    wavelengths: tuple[float, ...] | None
+    if hints.wavelengths:
+        wavelengths = hints.wavelengths
+    elif all(stated):
+        wavelengths = in_nanometres([float(text or 0) for text in stated])
+    elif all(named):
+        wavelengths = in_nanometres([float(match[1]) for match in named if match])
+    else:
+        wavelengths = neon_wavelengths(dataset.count)
+    if wavelengths is None or len(wavelengths) != dataset.count:
+        given = f"{len(wavelengths)} wavelengths were given" if wavelengths else "no wavelengths"
+        raise CrownmapError(f"it has {dataset.count} bands but {given}. List one for each band with --wavelengths.")
+    scale, offset = dataset.scales[0], dataset.offsets[0]
+    if divisor := dataset.tags(ns="ENVI").get("reflectance_scale_factor"):
+        scale = 1 / float(divisor)
+    elif scale == 1:
+        sample = _sample(dataset, bands[:: max(len(bands) // 12, 1)])
+        bright = np.percentile(sample[sample > 0], 80) if (sample > 0).any() else 1e4
+        scale = 1.0 if bright < 2 else 1e-2 if bright < 100 else 1e-4 if bright < 12_000 else 1 / 65535
+    return {"bands": bands, "scale": scale, "offset": offset, "wavelengths": wavelengths}
+
+
+def _height_reading(dataset: Any, spelling: str | None, square_metres: float, hints: Hints) -> dict[str, Any]:
+    unit, notes = height_scale(spelling, _BAND_UNITS.get((dataset.units[0] or "").lower()), hints)
+    scale, offset = dataset.scales[0] * unit, dataset.offsets[0] * unit
+    sample = _sample(dataset, (1,))
+    sample = sample[~np.isin(sample, (9999, 32767, 65535))]
+    heights = sample * scale + offset
+    if _is_elevation(heights, square_metres) or _ELEVATION_NAME.search(Path(dataset.name).stem.lower()):
+        span = f" (values {heights.min():.0f} to {heights.max():.0f})" if heights.size else ""
+        raise CrownmapError(
+            f"it looks like a surface or terrain model, not height above ground{span}. "
+            "Subtract the terrain, give the point cloud instead, or state --height-unit if it is not in metres."
+        )
+    return {"bands": (1,), "scale": scale, "offset": offset, "notes": notes}
+
+
+def _is_elevation(values: np.ndarray, square_metres: float) -> bool:
+    """Whether values never come down to the ground, where canopy heights would."""
+    raised = values[values != 0]  # zero may be a margin
+    if not raised.size:
+        return False
+    if raised.min() > 60 or np.percentile(raised, 75) > MAX_TREE_HEIGHT:
+        return True
+    # Closed canopy can fill a small plot, but it has no level floor, and over a quarter hectare it dips somewhere.
+    floor = np.mean(values < values.min() + 1) > 0.1
+    return bool(values.min() > (5 if floor and np.ptp(values) > 8 else 15 if square_metres >= 2500 else 45))

@@ -1,0 +1,78 @@
+"""What is known of one sensor file once its header has been read."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from crownmap.base.crs import Bounds, length_units, project_bounds
+from crownmap.base.errors import CrownmapError
+
+Sensor = Literal["rgb", "hsi", "chm", "las"]
+SENSORS: tuple[Sensor, ...] = ("rgb", "hsi", "chm", "las")
+SENSOR_NAMES = {"rgb": "RGB", "hsi": "reflectance", "chm": "canopy height", "las": "points"}
+HEIGHT_UNITS = {"m": 1.0, "cm": 0.01, "ft": 0.3048}
+MAX_TREE_HEIGHT = 125.0
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says that files do not."""
+
+    crs: str | None = None
+    wavelengths: tuple[float, ...] | None = None
+    resolution: float | None = None
+    height_unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An open north-up raster. `read(rows, columns)` gives float32 (band, row, column) with NaN for no data."""
+
+    left: float
+    top: float
+    pixel_width: float
+    pixel_height: float
+    shape: tuple[int, int]
+    read: Callable[[slice, slice], np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """One sensor file. It holds no open handle, so it can travel to a worker."""
+
+    path: Path
+    sensor: Sensor
+    crs: str | None
+    extent: Bounds  # in the file's own coordinates
+    wavelengths: tuple[float, ...] = field(default=(), repr=False)
+    georeferenced: bool = True
+    notes: tuple[str, ...] = ()  # assumptions made in reading it
+
+    def bounds(self, crs: str | None) -> Bounds:
+        """The extent in a working CRS."""
+        return project_bounds(self.extent, self.crs, crs)
+
+    def resolution(self, crs: str | None) -> float:
+        """The side of a pixel in metres."""
+        raise NotImplementedError
+
+    def layer(self, crs: str | None) -> AbstractContextManager[Layer]:
+        """Open the file as a north-up raster in a working CRS."""
+        raise NotImplementedError
+
+
+def height_scale(spelling: str | None, stated: float | None, hints: Hints) -> tuple[float, tuple[str, ...]]:
+    """Metres per unit of height, and a note where that had to be assumed."""
+    if hints.height_unit:
+        if hints.height_unit not in HEIGHT_UNITS:
+            raise CrownmapError(f"'{hints.height_unit}' is not a height unit. Use {', '.join(HEIGHT_UNITS)}.")
+        return HEIGHT_UNITS[hints.height_unit], ()
+    horizontal, vertical = length_units(spelling) if spelling else (1.0, None)
+    if known := stated or vertical:
+        return known, ()
+    note = "no unit of height is stated, so heights are taken to be in feet like the CRS (--height-unit says otherwise)"
+    return horizontal, () if horizontal == 1 else (note,)
