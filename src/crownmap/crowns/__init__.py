@@ -1,0 +1,1 @@
+"""The crown table, its files, and taxonomy."""

@@ -1,0 +1,48 @@
+"""The competition's long table of class probabilities."""
+
+import numpy as np
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError
+from crownmap.base.files import PathLike
+from crownmap.base.tables import read_table, write_table
+from crownmap.crowns.reading import ID_NAMES, TAXON_NAMES
+from crownmap.crowns.table import ID
+from crownmap.crowns.taxonomy import one_spelling
+
+_SUM_TOLERANCE = 0.02  # room for probabilities rounded to a few digits
+
+
+def write_probabilities(probabilities: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
+    """Write `indvdID, taxonID, probability`, with every class for every tree."""
+    trees, classes = probabilities.shape
+    values = probabilities.to_numpy(float)
+    columns = {
+        ID: pd.Categorical.from_codes(np.arange(trees).repeat(classes), probabilities.index),
+        "taxonID": pd.Categorical.from_codes(np.tile(np.arange(classes), trees), probabilities.columns),
+        "probability": (values / values.sum(axis=1, keepdims=True)).ravel().round(9),
+    }
+    write_table(pd.DataFrame(columns), path, append=append)
+
+
+def read_probabilities(path: PathLike) -> pd.DataFrame:
+    """A submission as trees by classes. Percentages become fractions; a class not listed for a tree is 0."""
+    table = read_table(path, {ID: ID_NAMES, "taxonID": TAXON_NAMES, "probability": ("prob", "p", "percent")})
+    rows = pd.DataFrame(
+        {
+            ID: table.text(ID, required=True),
+            "taxonID": one_spelling(table.text("taxonID", required=True)),
+            "probability": table.numbers("probability", required=True),
+        }
+    )
+    table.refuse("probability", rows["probability"] < 0, "is negative. Probabilities lie between 0 and 1")
+    table.refuse(ID, rows.duplicated([ID, "taxonID"]), "is a duplicate: it has this taxon twice. Keep one row")
+    wide = rows.pivot(index=ID, columns="taxonID", values="probability").fillna(0.0).rename_axis(columns=None)
+    sums = wide.sum(axis=1)
+    whole = 100 if sums.median() > 10 else 1
+    if (wrong := abs(sums / whole - 1) > _SUM_TOLERANCE).any():
+        raise CrownmapError(
+            f"{path}: the probabilities of {wrong.idxmax()} sum to {sums[wrong].iloc[0]:.4g}, not {whole} "
+            f"({wrong.sum()} such trees). Scale each tree's to sum to one."
+        )
+    return wide / whole

@@ -1,0 +1,184 @@
+"""Reading crowns: vector files, WKT tables, Pascal VOC and DeepForest's CSV."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from crownmap.base.crs import canonical, crs_of
+from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
+from crownmap.base.files import Paths, as_paths, find_files
+from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
+from crownmap.crowns.table import ID, position_ids
+from crownmap.crowns.writing import SHAPEFILE_NAMES
+
+VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".fgb", ".kml", ".gml")
+CROWN_SUFFIXES = (*VECTOR_SUFFIXES, ".xml", ".csv")
+ID_NAMES = ("individualID", "individual", "treeID", "crownID", "stemID", "tag", "ID")
+TAXON_NAMES = ("speciesID", "taxon", "speciesCode", "species", "spp")
+NAME_NAMES = ("sciName", "latinName", "speciesName")
+LABEL_COLUMNS = {ID: ID_NAMES, "taxonID": TAXON_NAMES, "scientificName": NAME_NAMES, "plantStatus": ("plantStat",)}
+# For each image's file name: the affine coefficients from its pixels to the map, and its CRS.
+Images = Mapping[str, tuple[Sequence[float], str | None]]
+
+_NUMERIC = ("score", "height_m", "area_m2", "diameter_m", "top_x", "top_y", "probability", "genus_probability")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_crowns(paths: Paths, *, images: Images | None = None) -> list[gpd.GeoDataFrame]:
+    """Read crowns from files or folders into one table for each CRS, with valid polygons and text ids.
+
+    `images` places boxes that are given in an image's pixels.
+    """
+    files = find_files(paths, CROWN_SUFFIXES)
+    named = set(as_paths(paths))
+    # In a folder, a CSV file is crowns only where nothing else is; beside GIS files it holds field data.
+    certain = [
+        file for file in files if file not in named and (file.suffix.lower() in VECTOR_SUFFIXES or _is_voc(file))
+    ]
+    files = [
+        file for file in files if file in named or file in certain or (file.suffix.lower() == ".csv" and not certain)
+    ]
+    if not files:
+        raise CrownmapError(f"No crown files in {some(as_paths(paths))}. Give one of {', '.join(CROWN_SUFFIXES)}.")
+    by_crs: dict[str | None, list[gpd.GeoDataFrame]] = {}
+    for file in files:
+        for layer in _layers(file, images or {}):
+            crowns = tidy_crowns(layer, file.name)
+            by_crs.setdefault(crs_of(crowns), []).append(crowns)
+    return [pd.concat(parts, ignore_index=True) for parts in by_crs.values()]
+
+
+def _is_voc(file: Path) -> bool:
+    if file.suffix.lower() != ".xml":
+        return False
+    with file.open("rb") as stream:
+        return b"<annotation" in stream.read(2000)
+
+
+def read_vector_layers(file: Path) -> list[gpd.GeoDataFrame]:
+    """Every layer with geometry in a GIS file."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        if file.suffix.lower() == ".parquet":
+            return [gpd.read_parquet(file)]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Measured .M. geometry")
+            layers = [gpd.read_file(file, layer=name) for name, kind in pyogrio.list_layers(file) if kind]
+    except (DataSourceError, DataLayerError, ValueError, OSError) as error:
+        raise UnreadableFileError(file, str(error).split(";")[0].strip(" .")) from error
+    if not layers:
+        raise CrownmapError(f"{file} holds no geometry. Give a GIS file such as a GeoPackage or shapefile.")
+    return layers
+
+
+def _layers(file: Path, images: Images) -> list[gpd.GeoDataFrame]:
+    suffix = file.suffix.lower()
+    if suffix == ".xml":
+        return _in_map_coordinates(_read_voc(file), file, images)
+    if suffix in TABLE_SUFFIXES:
+        return _from_table(file, images)
+    layers = read_vector_layers(file)
+    if suffix == ".shp" and "epsg" in layers[0] and layers[0].crs is None:
+        return _split_by_epsg(layers[0], layers[0]["epsg"])
+    polygons = [layer for layer in layers if layer.empty or layer.geom_type.str.contains("Polygon|Collection").any()]
+    if not polygons:
+        raise CrownmapError(
+            f"{file} holds no polygons. Crowns are boxes or outlines; join stems with `crownmap label`."
+        )
+    return polygons
+
+
+def _from_table(file: Path, images: Images) -> list[gpd.GeoDataFrame]:
+    others = {**LABEL_COLUMNS, "epsg": (), **dict.fromkeys(_NUMERIC, ())}
+    forms = {"image_path": ("image", "filename"), **dict.fromkeys(_CORNERS, ())}
+    table = read_table(file, {"WKT": ("geometry", "geom", "the_geom", "WKT_geom", "xmin")}, {**others, **forms})
+    if "ymin" in table and "image_path" in table:
+        table = read_table(file, forms, LABEL_COLUMNS)
+        corners = {name: table.numbers(name, required=True) for name in _CORNERS}
+        return _in_map_coordinates(table.cells.assign(**corners), file, images)
+    geometry = shapely.from_wkt(table.text("WKT", required=True).to_numpy(object), on_invalid="ignore")
+    table.refuse("WKT", shapely.get_dimensions(geometry) != 2, "is not a polygon in WKT")
+    crowns = gpd.GeoDataFrame(_typed(table).drop(columns=["WKT", "geometry"], errors="ignore"), geometry=geometry)
+    return _split_by_epsg(crowns, table.numbers("epsg"))
+
+
+def _typed(table: Table) -> pd.DataFrame:
+    cells = table.cells.assign(**{name: table.numbers(name) for name in _NUMERIC if name in table})
+    return cells.assign(at_edge=cells["at_edge"].str.lower().isin(["true", "1"])) if "at_edge" in table else cells
+
+
+def _split_by_epsg(crowns: gpd.GeoDataFrame, codes: pd.Series) -> list[gpd.GeoDataFrame]:
+    crowns = crowns.drop(columns="epsg", errors="ignore")
+    groups = crowns.groupby(codes.fillna(0).astype(int).to_numpy())
+    return [part.set_crs(canonical(f"EPSG:{code}")) if code else part for code, part in groups] or [crowns]
+
+
+def _read_voc(file: Path) -> pd.DataFrame:
+    from defusedxml import ElementTree
+
+    try:
+        root = ElementTree.parse(file).getroot()
+        boxes = [[float(box.findtext(corner)) for corner in _CORNERS] for box in root.iterfind("object/bndbox")]
+    except (ElementTree.ParseError, ValueError, TypeError) as error:
+        raise UnreadableFileError(file, f"not Pascal VOC: {error}") from error
+    if root.tag != "annotation":
+        raise CrownmapError(f"{file} is not a Pascal VOC annotation. Give crowns as VOC, CSV or a GIS file.")
+    return pd.DataFrame(boxes, columns=_CORNERS).assign(image_path=root.findtext("filename") or file.name)
+
+
+def _in_map_coordinates(boxes: pd.DataFrame, file: Path, images: Images) -> list[gpd.GeoDataFrame]:
+    by_stem = {Path(name).stem.casefold(): place for name, place in images.items()}
+    layers, unplaced = [], []
+    for image, rows in boxes.groupby("image_path"):
+        # A VOC file often outlives the renaming of its image, so its own name counts first.
+        stems = [file.stem] * (file.suffix.lower() == ".xml") + [PureWindowsPath(image).stem]
+        place = next((by_stem[stem.casefold()] for stem in stems if stem.casefold() in by_stem), None)
+        if place is None:
+            unplaced.append(image)
+            continue
+        (a, b, c, d, e, f), crs = place
+        pixels = gpd.GeoSeries(shapely.box(*rows[list(_CORNERS)].to_numpy(float).T), index=rows.index)
+        labels = rows.drop(columns=[*_CORNERS, "image_path", "geometry"], errors="ignore")
+        layers.append(gpd.GeoDataFrame(labels, geometry=pixels.affine_transform([a, b, d, e, c, f]), crs=crs))
+    if unplaced:
+        problem = f"{file} has boxes in the pixels of {some(unplaced)}, which is not among the inputs."
+        if not layers:
+            raise CrownmapError(f"{problem} Add that image.")
+        warn(f"{problem} Those boxes are left out.")
+    return layers
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Ids or codes as trimmed text: 7.0 becomes '7', and a missing value ''."""
+    text = values.astype("string").fillna("").str.strip()
+    return text.str.removesuffix(".0") if pd.api.types.is_float_dtype(values) else text
+
+
+def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:
+    """A user's layer with standard column names, valid shapes and an id for every crown."""
+    layer = layer.rename_geometry("geometry") if layer.geometry.name != "geometry" else layer
+    layer = layer.rename(columns={short: name for name, short in SHAPEFILE_NAMES.items() if name not in layer})
+    found = match_columns(list(layer.columns), LABEL_COLUMNS)
+    layer = layer.rename(columns={layer.columns[position]: name for name, position in found.items()})
+    geometry = shapely.force_2d(layer.geometry.to_numpy())
+    invalid = ~shapely.is_valid(geometry)
+    geometry[invalid] = shapely.make_valid(geometry[invalid], method="structure", keep_collapsed=False)
+    usable = shapely.area(geometry) > 0
+    if not usable.all():
+        warn(f"{origin}: {(~usable).sum()} of {len(usable)} shapes have no area and are left out.")
+    crs = crs_of(layer)
+    crowns = gpd.GeoDataFrame(pd.DataFrame(layer[usable]).drop(columns="geometry"), geometry=geometry[usable], crs=crs)
+    crowns = crowns.assign(**{name: as_text(crowns[name]) for name in found}).reset_index(drop=True)
+    ids = crowns[ID].to_numpy(object, copy=True) if ID in crowns else np.full(len(crowns), "", object)
+    if len(crowns) > 1 and set(ids) == {"0"}:
+        ids[:] = ""  # ArcGIS fills a new shapefile's Id column with zeros
+    centres = shapely.get_coordinates(shapely.centroid(geometry[usable][ids == ""]))
+    ids[ids == ""] = position_ids(centres * (1e5 if crowns.crs and crowns.crs.is_geographic else 1), crs)
+    return crowns.assign(**{ID: pd.array(ids, dtype="string")})

@@ -1,0 +1,51 @@
+"""Taxon codes, scientific names and genera."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+OTHER = "Other"
+_UNSPECIFIED = ("sp", "spp", "species", "sect", "subg")
+CONIFER_GENERA = frozenset({
+    "Abies", "Araucaria", "Calocedrus", "Callitropsis", "Cedrus", "Chamaecyparis", "Cryptomeria", "Cupressus",
+    "Hesperocyparis", "Juniperus", "Larix", "Picea", "Pinus", "Podocarpus", "Pseudotsuga", "Sequoia",
+    "Sequoiadendron", "Taxodium", "Taxus", "Thuja", "Tsuga",
+})  # fmt: skip
+
+
+def binomial(name: str) -> str:
+    """Genus and species without the author; only the genus where no species is named; '' if it is no name.
+
+    >>> [binomial(name) for name in ("QUERCUS  RUBRA L.", "Pinus sp.", "Pinus L.", "PIPA2")]
+    ['Quercus rubra', 'Pinus', 'Pinus', '']
+    """
+    words = [word for word in re.split(r"[\s_]+", name.strip()) if word not in ("x", "\u00d7")]
+    if not words or not words[0].isalpha() or words[0].casefold() in ("unknown", "other"):
+        return ""
+    epithet = words[1].casefold().lstrip("\u00d7") if len(words) > 1 else ""
+    named = re.fullmatch(r"[^\W\d][^\W\d-]*(-[^\W\d]+)?", epithet) and epithet not in _UNSPECIFIED
+    return words[0].capitalize() + (f" {epithet}" if named else "")
+
+
+def genus_of(name: str) -> str:
+    """The genus of a scientific name, or ''."""
+    return binomial(name).partition(" ")[0]
+
+
+def names_only_a_genus(name: str) -> bool:
+    """Whether a name, such as 'Quercus sp.', stops at the genus."""
+    return binomial(name) == genus_of(name) != ""
+
+
+def genera(classes: Iterable[str], names: Mapping[str, str]) -> list[str]:
+    """The genus of each class. One without a scientific name is a genus of its own."""
+    return [genus_of(names.get(code, "")) or code for code in classes]
+
+
+def one_spelling(codes: Iterable[str], preferred: Iterable[str] = ()) -> list[str]:
+    """Codes that differ only in letter case, all spelt as the preferred one or else the first.
+
+    >>> one_spelling(["acru", "OTHER", "Oak", "OAK"], ["ACRU"])
+    ['ACRU', 'Other', 'Oak', 'Oak']
+    """
+    spellings = {code.casefold(): code for code in (*preferred, OTHER)}
+    return [spellings.setdefault(code.casefold(), code) for code in codes]

@@ -1,0 +1,1 @@
+"""Metrics, matching and spatial folds: pure functions of arrays and tables."""
