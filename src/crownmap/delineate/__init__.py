@@ -1,0 +1,1 @@
+"""Finding crowns, and training the network that does."""

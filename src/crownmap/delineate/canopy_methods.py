@@ -1,0 +1,149 @@
+"""The classical methods: find treetops on canopy height, then grow a crown from each."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from crownmap.base.crs import Bounds
+from crownmap.base.errors import CrownmapError
+from crownmap.crowns.table import crown_table
+from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
+from crownmap.scene.grid import grown
+from crownmap.scene.scene import Scene
+
+MAX_WINDOW_M = 50.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CanopyMethod:
+    """`window` is the diameter searched for a treetop; by default it grows with height, as 1.6 m + 0.03 h."""
+
+    name: ClassVar[str]
+    tile_size: ClassVar[float] = 500.0
+    window: float | None = None
+    min_height: float = MIN_TREE_HEIGHT
+    max_radius: float = 10.0
+
+    def __post_init__(self) -> None:
+        if self.window is not None and not 0 < self.window <= MAX_WINDOW_M:
+            raise CrownmapError(f"The window must be above 0 and at most {MAX_WINDOW_M:g} m, not {self.window:g}.")
+
+    @property
+    def buffer(self) -> float:
+        # A crown's cells, the rival tops that reach them, and those tops' own windows.
+        return math.ceil(3 * self.max_radius + (self.window or 6) / 2 + 1)
+
+    def describe(self) -> dict[str, Any]:
+        return {"method": self.name, **asdict(self)}
+
+    def check(self, scene: Scene) -> None:
+        if not scene.has_height:
+            raise CrownmapError(
+                f"{scene.name} has no canopy height or points, which {self.name} needs. "
+                "Add a CHM or LAS file, or leave out --method to use the detector."
+            )
+
+    def delineate(self, scene: Scene, within: Bounds | None = None, *, outlines: bool = False) -> gpd.GeoDataFrame:
+        """The crowns of a scene, or those whose top lies `within` bounds."""
+        from crownmap.delineate.outlines import connected_crowns, trace_outlines
+        from crownmap.delineate.treetops import find_treetops
+
+        if within is None:
+            self.check(scene)
+        grid = scene.grid(scene.height_cell, within and grown(within, self.buffer))
+        measured = scene.read_height(grid)
+        has_data = np.isfinite(measured)
+        heights = _smoothed(measured, has_data) if grid.resolution < 1 else np.nan_to_num(measured)
+        windows = np.full_like(heights, self.window) if self.window else 1.6 + 0.03 * heights
+        cells = find_treetops(heights, windows / (2 * grid.resolution), self.min_height)
+        labels = self._label(heights, cells, heights[cells[:, 0], cells[:, 1]].astype(float), grid.resolution)
+        labels, spans, tallest = connected_crowns(labels, cells, np.nan_to_num(measured))
+        tops = np.column_stack(grid.centres(*cells.T))
+        chosen = np.flatnonzero(owned(tops, within) & (tallest >= self.min_height))
+        boxes = grid.to_map(spans[chosen]).round(3)
+        return crown_table(
+            trace_outlines(labels, spans, chosen, grid) if outlines else shapely.box(*boxes.T),
+            scene.crs,
+            tops=tops[chosen],
+            score=np.full(len(chosen), np.nan),
+            height=tallest[chosen],
+            at_edge=cut_by_edge(boxes, grid, has_data),
+        )
+
+    def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
+        raise NotImplementedError
+
+
+def _smoothed(heights: np.ndarray, has_data: np.ndarray) -> np.ndarray:
+    """A 3 x 3 mean that ignores missing cells. At half-metre cells, single branches would pass for tops."""
+
+    def total(values: np.ndarray) -> np.ndarray:
+        padded = np.pad(values, 1)
+        rows = padded[:-2] + padded[1:-1] + padded[2:]
+        return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+
+    return total(np.nan_to_num(heights)) / np.maximum(total(has_data.astype(np.float32)), 1) * has_data
+
+
+@dataclass(frozen=True, kw_only=True)
+class Silva2016(CanopyMethod):
+    """Voronoi cells of the tops, cut to a diameter of `crown_ratio` x height and above `exclusion` x height.
+
+    Silva et al. (2016), Canadian Journal of Remote Sensing 42(5).
+    """
+
+    name = "silva2016"
+    crown_ratio: float = 0.6
+    exclusion: float = 0.3
+
+    def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
+        from crownmap.delineate.growing import nearest_top, trim
+
+        labels = nearest_top(heights, tops, self.max_radius / cell)
+        radii = np.maximum(self.crown_ratio * top_heights / 2, 1.5) / cell
+        trim(labels, heights, tops, radii, self.exclusion * top_heights)
+        return labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dalponte2016(CanopyMethod):
+    """Region growing: a cell joins if it is above `of_top` x the top's height and `of_mean` x the crown's mean.
+
+    Dalponte and Coomes (2016), Methods in Ecology and Evolution 7(10).
+    """
+
+    name = "dalponte2016"
+    of_top: float = 0.45
+    of_mean: float = 0.55
+
+    def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
+        from crownmap.delineate.growing import grow_regions
+
+        floors = np.maximum(self.of_top * top_heights, self.min_height)
+        return grow_regions(heights, tops, floors, self.of_mean, self.max_radius / cell)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watershed(CanopyMethod):
+    """The inverted canopy flooded from the tops (Meyer and Beucher 1990), above `exclusion` x the top's height."""
+
+    name = "watershed"
+    exclusion: float = 0.4
+
+    def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
+        from skimage.segmentation import watershed
+
+        from crownmap.delineate.growing import trim
+
+        markers = np.zeros(heights.shape, np.int32)
+        markers[tops[:, 0], tops[:, 1]] = np.arange(1, len(tops) + 1)
+        # A faint tilt settles ties by position, where the flooding queue would settle them by window.
+        rows, columns = np.indices(heights.shape)
+        depth = 1e-10 * rows + 1e-13 * columns - heights.astype(float)
+        labels = watershed(depth, markers, mask=heights >= self.min_height).astype(np.int32) - 1
+        trim(labels, heights, tops, np.full(len(tops), self.max_radius / cell), self.exclusion * top_heights)
+        return labels

@@ -1,0 +1,1 @@
+"""The learned detector. Only `network`, `samples` and `training` need PyTorch."""

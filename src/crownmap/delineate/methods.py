@@ -1,0 +1,32 @@
+"""The table of delineation methods."""
+
+from crownmap.base.errors import CrownmapError
+from crownmap.base.files import PathLike
+from crownmap.delineate.canopy_methods import CanopyMethod, Dalponte2016, Silva2016, Watershed
+from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.method import Delineator
+
+CANOPY_METHODS: dict[str, type[CanopyMethod]] = {kind.name: kind for kind in (Silva2016, Dalponte2016, Watershed)}
+METHOD_NAMES = (Detector.name, *CANOPY_METHODS)
+
+
+def delineator(
+    method: str | Delineator | None = None,
+    *,
+    model: PathLike | None = None,
+    window: float | None = None,
+    threshold: float | None = None,
+) -> Delineator:
+    """A method by name. The default is the bundled detector or, given a `window`, silva2016."""
+    if method is not None and not isinstance(method, str):
+        return method
+    name = (method or (Detector.name if window is None or model else Silva2016.name)).casefold()
+    if name not in METHOD_NAMES:
+        raise CrownmapError(f"'{method}' is not a delineation method. Use {', '.join(METHOD_NAMES)}.")
+    if name == Detector.name:
+        if window is not None:
+            raise CrownmapError(f"The detector has no window. --window goes with {', '.join(CANOPY_METHODS)}.")
+        return Detector.load(model, threshold=threshold)
+    if model or threshold is not None:
+        raise CrownmapError(f"{name} takes no model or threshold. Those go with the detector.")
+    return CANOPY_METHODS[name](window=window)
