@@ -1,0 +1,162 @@
+"""The interface that every species classifier shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import PathLike
+from crownmap.classify.features import blank_sample, reflectance_of
+from crownmap.classify.samples import Samples
+from crownmap.crowns.taxonomy import OTHER, genera
+from crownmap.models.file import ModelFile
+from crownmap.scene.bands import IDTREES_WAVELENGTHS, band_weights
+from crownmap.scene.scene import Scene
+from crownmap.scene.source import SENSOR_NAMES
+
+_MIN_BANDS = 5
+
+
+@dataclass(kw_only=True)
+class Classifier:
+    """Settings before `fit`; afterwards all that was learnt is in `model`, which is what `save` writes."""
+
+    name: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]] = ("pixels",)  # what `read_samples` must add for prediction
+    candidate_wavelengths: ClassVar[np.ndarray] = IDTREES_WAVELENGTHS
+    seed: int = 0
+    model: ModelFile = field(default_factory=lambda: ModelFile({}), repr=False)
+
+    @property
+    def classes(self) -> list[str]:
+        """The taxon codes that it was trained on. Predictions add Other."""
+        if "classes" not in self.model.manifest:
+            raise CrownmapError(f"This {self.name} classifier has not been trained yet.")
+        return self.model.manifest["classes"]
+
+    @property
+    def scientific_names(self) -> dict[str, str]:
+        return self.model.manifest["scientific_names"]
+
+    @property
+    def genera(self) -> list[str]:
+        """The genus of each class."""
+        return genera(self.classes, self.scientific_names)
+
+    @property
+    def wavelengths(self) -> np.ndarray:
+        return np.array(self.model.manifest["wavelengths"], dtype=float)
+
+    def typical_reflectance(self) -> pd.DataFrame:
+        """The median spectrum of each class, with wavelengths as columns."""
+        stored = self.model.arrays.get("typical_spectra", np.full((len(self.classes), len(self.wavelengths)), np.nan))
+        return pd.DataFrame(reflectance_of(stored), self.classes, self.wavelengths)
+
+    def usable_wavelengths(self, scenes: Sequence[Scene]) -> np.ndarray:
+        """The method's wavelengths that every reflectance file of a training set covers."""
+        layouts = {source.wavelengths: source for scene in scenes for source in scene.files("hsi")}
+        covered = np.full(len(self.candidate_wavelengths), bool(layouts))
+        for layout in layouts:
+            covered &= band_weights(layout, self.candidate_wavelengths).any(axis=1)
+        if layouts and covered.sum() < _MIN_BANDS:
+            raise CrownmapError(
+                f"The bands of {some(source.path.name for source in layouts.values())} do not cover {_MIN_BANDS} "
+                f"of the wavelengths that {self.name} uses, between 400 and 2,400 nm. Check --wavelengths."
+            )
+        return self.candidate_wavelengths[covered]
+
+    def obstacle(self, scene: Scene) -> str | None:
+        """Why this model cannot name the scene's crowns, or None if it can."""
+        sensors = self.model.manifest["sensors"]
+        if not scene.files(*sensors):
+            return f"{scene.name} has no {' or '.join(SENSOR_NAMES[name] for name in sensors)}, which the model needs"
+        for source in {source.wavelengths: source for source in scene.files("hsi") if "hsi" in sensors}.values():
+            missing = self.wavelengths[~band_weights(source.wavelengths, self.wavelengths).any(axis=1)]
+            if len(missing):
+                return (
+                    f"the bands of {source.path} do not cover the model's: {len(missing)} of its "
+                    f"{len(self.wavelengths)} are missing, from {missing.min():.0f} to {missing.max():.0f} nm"
+                )
+        return None
+
+    def fit(self, samples: Samples) -> Self:
+        """Learn from labelled trees."""
+        usable = self._usable(samples)
+        if not usable.any():
+            raise CrownmapError(f"No labelled crown lies on reflectance data, which {self.name} needs. Add it.")
+        if not usable.all():
+            warn(f"{(~usable).sum()} labelled trees have no data under them and are left out of training.")
+        samples = samples[usable]
+        labels = samples.table["taxonID"]
+        classes = sorted(set(labels) - {OTHER})
+        if len(classes) < 2:
+            raise CrownmapError(f"The labels name only {some(classes) or OTHER}. Training needs at least two taxa.")
+        samples = samples[(labels != OTHER).to_numpy()]
+        target = pd.Index(classes).get_indexer(samples.table["taxonID"])
+        names = samples.table.groupby("taxonID")["scientificName"].max()
+        self.model = ModelFile(
+            {
+                "task": "species",
+                "method": self.name,
+                "sensors": ["hsi"],
+                "wavelengths": samples.wavelengths.tolist(),
+                "classes": classes,
+                "scientific_names": names[names != ""].to_dict(),
+                "trees": np.bincount(target).tolist(),
+                "training_plots": sorted(set(samples.table["plot"])),
+                "seed": self.seed,
+            }
+        )
+        if samples.has("hsi").any():
+            spectra = pd.DataFrame(samples.features["spectrum"]).groupby(target).median()
+            self.model.arrays["typical_spectra"] = spectra.to_numpy(np.float32)
+        self._fit(samples, target)
+        return self
+
+    def predict_proba(self, samples: Samples) -> pd.DataFrame:
+        """Each tree's probability of every class and of Other. None is zero.
+
+        A tree with no data under it gets the training frequencies.
+        """
+        columns, usable = [*self.classes, OTHER], self._usable(samples)
+        frequencies = np.append(self.model.manifest["trees"], 0)
+        probabilities = np.tile(frequencies / frequencies.sum(), (len(samples), 1))
+        if usable.any():
+            probabilities[usable] = self._predict(samples[usable])
+        return pd.DataFrame(0.99 * probabilities + 0.01 / len(columns), samples.table.index, columns)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file."""
+        if self.classes:
+            self.model.save(path)
+
+    def self_check(self) -> None:
+        """Predict one made-up tree, which fails at once if parts of the model are missing or do not fit together."""
+        if len(self.genera) != len(self.model.manifest["trees"]) or not self.model.manifest["sensors"]:
+            raise ValueError("its classes and counts disagree")
+        if not np.isfinite(self.predict_proba(blank_sample(self.wavelengths)).to_numpy()).all():
+            raise ValueError("it gives no probabilities")
+
+    def _usable(self, samples: Samples) -> np.ndarray:
+        return samples.has("hsi")
+
+    def _fit(self, samples: Samples, target: np.ndarray) -> None:
+        """Fill `model`, given each tree's index into `classes`."""
+        raise NotImplementedError
+
+    def _predict(self, samples: Samples) -> np.ndarray:
+        """Probabilities with a last column for Other."""
+        raise NotImplementedError
+
+
+def part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """The arrays stored under 'prefix.', by the rest of their names."""
+    return {name.removeprefix(f"{prefix}."): array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+
+
+def under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `part`."""
+    return {f"{prefix}.{name}": np.asarray(array) for name, array in arrays.items()}

@@ -1,0 +1,1 @@
+"""The five classifiers of the IDTReeS competition, written from their published descriptions."""

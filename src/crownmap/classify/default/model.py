@@ -1,0 +1,197 @@
+"""The default classifier."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pyproj import Geod
+from scipy.special import expit, logit, softmax
+
+from crownmap.classify.classifier import Classifier, part
+from crownmap.classify.default import experts
+from crownmap.classify.default.calibration import novelty_signs
+from crownmap.classify.default.hierarchy import Discriminant, genus_matrix
+from crownmap.classify.default.statistics import Statistics
+from crownmap.classify.default.transfer import NEW_SITE_OTHER, Transfer, trust_in_shift
+from crownmap.classify.samples import Samples
+from crownmap.classify.site import SiteCorrection
+from crownmap.classify.species_list import SpeciesList
+from crownmap.crowns.taxonomy import CONIFER_GENERA, OTHER
+from crownmap.scene.bands import NEON_WAVELENGTHS
+from crownmap.scene.pairing import SITE_RADIUS_M
+
+_PAIRS = NEON_WAVELENGTHS.reshape(-1, 2).mean(axis=1)
+_CLEAR_NM = ((410, 1330), (1465, 1780), (1985, 2400))
+_FAMILIAR_MISFIT, _FOREIGN_MISFIT = 1.6, 3.2
+_STABLE_WEIGHT = 0.2
+_FLOOR = 1e-5
+
+
+@dataclass(kw_only=True)
+class DefaultClassifier(Classifier):
+    """A hierarchical spectral discriminant, pooled with networks and a forest that also see colour and structure.
+
+    As a site departs from the training data, their answers are hedged and corrected for that site's shift.
+    """
+
+    name = "crownmap"
+    needs = ()
+    candidate_wavelengths = _PAIRS[np.any([(low < _PAIRS) & (high > _PAIRS) for low, high in _CLEAR_NM], axis=0)]
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        return genus_matrix(self.genera)
+
+    @cached_property
+    def statistics(self) -> Statistics | None:
+        """None if it was trained without reflectance."""
+        stored = part(self.model.arrays, "statistics")
+        return Statistics(**{field.name: stored[field.name] for field in fields(Statistics)}) if stored else None
+
+    @cached_property
+    def discriminant(self) -> Discriminant | None:
+        return self.statistics.discriminant(self.members) if self.statistics else None
+
+    @cached_property
+    def transfer(self) -> Transfer | None:
+        conifer = np.isin(self.genera, list(CONIFER_GENERA))
+        return Transfer.of(self.statistics, self.wavelengths, self.members, conifer) if self.statistics else None
+
+    @cached_property
+    def digest(self) -> str:
+        return self.model.digest()
+
+    def _usable(self, samples: Samples) -> np.ndarray:
+        return experts.sensor_codes(samples) > 0
+
+    def _fit(self, samples: Samples, target: np.ndarray) -> None:
+        from crownmap.classify.default.fitting import fit_default
+
+        for name in ("members", "statistics", "discriminant", "transfer", "digest"):
+            self.__dict__.pop(name, None)
+        fit_default(self.model, samples, target, self.members, self.seed)
+
+    def survey(self, canopy: Samples, site: str) -> SiteCorrection:
+        """Measure how a site departs from the training data, from a sample of its crowns. No labels are used."""
+        spectra = canopy.features["spectrum"][canopy.has("hsi")]
+        if not (self.discriminant and self.transfer and len(spectra)):
+            return SiteCorrection(site, self.digest, float(not self._near_training_plots(canopy.table)))
+        misfit = float(np.median(self.discriminant.misfit(spectra))) / self.model.manifest["typical_misfit"]
+        # The median of a few crowns is noisy, so it must be larger to count.
+        sure = misfit / (1 + 1 / len(spectra) ** 0.75)
+        departure = np.log(sure / _FAMILIAR_MISFIT) / np.log(_FOREIGN_MISFIT / _FAMILIAR_MISFIT)
+        return SiteCorrection(
+            site,
+            self.digest,
+            departure=round(float(np.clip(departure, 0, 1)), 3),
+            crowns=len(spectra),
+            misfit=round(misfit, 2),
+            conifer_share=round(self.transfer.conifer_share(spectra), 4),
+            mean_spectrum=tuple(spectra.mean(axis=0).round(6).tolist()),
+        )
+
+    def _near_training_plots(self, table: pd.DataFrame) -> bool:
+        places = np.reshape(self.model.manifest["places"], (-1, 2))
+        here = np.tile(table[["longitude", "latitude"]].median().to_numpy(float), (len(places), 1))
+        return bool(len(places) and (np.array(Geod(ellps="WGS84").inv(*here.T, *places.T)[2]) < SITE_RADIUS_M).any())
+
+    def predict_proba(self, samples: Samples) -> pd.DataFrame:
+        """Each tree's probability of every class and of Other, each site being surveyed from the trees given."""
+        sites = samples.table.groupby("site").indices
+        components = np.zeros((len(samples), sum(self.members.shape) + 1))
+        for site, rows in sites.items():
+            components[rows] = self.components(samples[rows], self.survey(samples[rows], site))
+        return by_class(components, self.classes, samples.table.index)
+
+    def components(self, samples: Samples, correction: SiteCorrection, listed: SpeciesList | None = None) -> np.ndarray:
+        """Probabilities of the classes, of an unseen species of each genus, and of an unseen genus."""
+        samples = self.restricted(samples)
+        answers: list[tuple[float, Callable]] = [
+            (1 - correction.departure, self._familiar),
+            (correction.departure, self._foreign),
+        ]
+        total = np.zeros((len(samples), sum(self.members.shape) + 1))
+        for share, answer in answers:
+            if share and len(samples):
+                posterior, prior = answer(samples, correction, listed)
+                total += share * (listed.reweigh(posterior, prior, len(self.classes)) if listed else posterior)
+        return total
+
+    def restricted(self, samples: Samples) -> Samples:
+        """The samples without the sensors that the model never saw."""
+        return samples.without(*(name for name in experts.SENSORS if name not in self.model.manifest["sensors"]))
+
+    def _prior(self, named: np.ndarray, other: float) -> np.ndarray:
+        """Half of Other is taken to be unseen species of known genera, the more so for common genera."""
+        relatives = np.sqrt(named @ self.members + 1e-12)
+        return np.r_[(1 - other) * named / named.sum(), other / 2 * relatives / relatives.sum(), other / 2]
+
+    def _familiar(self, samples: Samples, *_: object) -> tuple[np.ndarray, np.ndarray]:
+        arrays, classes = self.model.arrays, len(self.classes)
+        counts, other = np.array(self.model.manifest["trees"], float), self.model.manifest["other_share"]
+        prior = self._prior(counts, other)
+        scores = opinions(samples, counts, self.discriminant, arrays)
+        named = softmax(np.einsum("to,otc->tc", arrays["weights"][experts.sensor_codes(samples)], scores), axis=1)
+        odds, unseen = np.full(len(samples), logit(other)), np.tile(np.log(prior[classes:]), (len(samples), 1))
+        if self.discriminant and self.statistics and (seen := samples.has("hsi")).any():
+            spectra = samples.features["spectrum"][seen]
+            signs = novelty_signs(self.discriminant, self.statistics.counts, spectra)
+            odds[seen] += signs @ arrays["novelty"][:-1] + arrays["novelty"][-1]
+            unseen[seen] += 0.4 * self.discriminant.log_likelihoods(spectra)[:, classes:]
+        named = 0.998 * named + 0.002 / classes
+        return np.hstack([named * expit(-odds)[:, None], softmax(unseen, axis=1) * expit(odds)[:, None]]) + 1e-30, prior
+
+    def _foreign(
+        self, samples: Samples, correction: SiteCorrection, listed: SpeciesList | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The site's shift is only roughly known, so three readings are pooled: the spectra as they are, the spectra
+        without the shift, and the stable bands alone.
+        """
+        classes, transfer = len(self.classes), self.transfer if correction.mean_spectrum else None
+        posterior, familiar_prior = self._familiar(samples)
+        counts = np.array(self.model.manifest["trees"], float)
+        composition = transfer.composition(correction.conifer_share) if transfer else np.sqrt(counts)
+        cautious_prior = self._prior(composition, NEW_SITE_OTHER)
+        logs = _pool(np.log(posterior), np.log(cautious_prior), 0.5)
+        if transfer and self.statistics and (seen := samples.has("hsi")).any():
+            expected = listed.reweigh(cautious_prior[None], cautious_prior, classes)[0] if listed else cautious_prior
+            # An unseen species is expected to look like its relatives.
+            relatives = composition * (self.members @ (expected[classes:-1] / (composition @ self.members)))
+            mixture = expected[:classes] + relatives + expected[-1] * composition
+            mean, spectra = np.array(correction.mean_spectrum), samples.features["spectrum"]
+            trust = trust_in_shift(correction.crowns)
+            moved = samples.features | {"spectrum": spectra - trust * (mean - mixture @ self.statistics.means)}
+            detailed = _pool(np.log(posterior), np.log(self._familiar(replace(samples, features=moved))[0]), 0.5)
+            stable = softmax(transfer.evidence(spectra[seen], mean, mixture, trust) + np.log(cautious_prior), axis=1)
+            logs[seen] = _pool(detailed[seen], np.log(0.95 * stable + 0.05 * cautious_prior), _STABLE_WEIGHT)
+        prior = _pool(np.log(familiar_prior), np.log(cautious_prior), _STABLE_WEIGHT if transfer else 0.5)
+        return _with_new_site_other(logs, classes), _with_new_site_other(prior, classes)
+
+
+def _pool(first: np.ndarray, second: np.ndarray, weight: float) -> np.ndarray:
+    return (1 - weight) * first + weight * second
+
+
+def _with_new_site_other(logs: np.ndarray, classes: int) -> np.ndarray:
+    """Away from the training imagery a poor fit is no sign of a new species, so Other keeps its prior share."""
+    named, unseen = softmax(logs[..., :classes], axis=-1), softmax(logs[..., classes:], axis=-1)
+    return np.concatenate([(1 - NEW_SITE_OTHER) * named, NEW_SITE_OTHER * unseen], axis=-1)
+
+
+def opinions(samples: Samples, counts: np.ndarray, discriminant: Discriminant | None, arrays: dict) -> np.ndarray:
+    """(opinion, tree, class) log scores: the spectral likelihood, the class frequency, the networks and the forest."""
+    scores = np.zeros((4, len(samples), len(counts)))
+    if discriminant and (seen := samples.has("hsi")).any():
+        scores[0, seen] = discriminant.log_likelihoods(samples.features["spectrum"][seen])[:, : len(counts)]
+    scores[1] = np.log(counts + 1e-3)
+    if "network.bias" in arrays:
+        scores[2:] = experts.opinions(samples, arrays)
+    return scores
+
+
+def by_class(components: np.ndarray, classes: list[str], index: pd.Index) -> pd.DataFrame:
+    """Component probabilities with the unseen ones summed as Other, and none zero."""
+    table = np.column_stack([components[:, : len(classes)], components[:, len(classes) :].sum(axis=1)]) + _FLOOR
+    return pd.DataFrame(table / table.sum(axis=1, keepdims=True), index, [*classes, OTHER])
