@@ -1,0 +1,45 @@
+"""A default style inside a GeoPackage, so that QGIS opens it coloured by species."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from crownmap.crowns.taxonomy import binomial
+from crownmap.report.palette import UNKNOWN, colours_for
+
+_STYLE_TABLE = """CREATE TABLE layer_styles (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),
+    f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), styleQML TEXT, styleSLD TEXT,
+    useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30), update_time DATETIME)"""
+_REGISTER = """INSERT INTO gpkg_contents (table_name, data_type, identifier)
+    VALUES ('layer_styles', 'attributes', 'layer_styles')"""
+_ADD_STYLES = """INSERT INTO layer_styles
+    (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, styleQML, useAsDefault)
+    SELECT '', '', table_name, column_name, 'species', ?, 1 FROM gpkg_geometry_columns"""
+
+
+def style_by_species(path: Path, taxa_by_frequency: Sequence[str], names: Mapping[str, str]) -> None:
+    """Give every layer a categorised style on `taxonID`."""
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology")
+    renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr="taxonID")
+    categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
+    # QGIS gives the category with no value to all other features.
+    for index, (taxon, colour) in enumerate((colours_for(taxa_by_frequency) | {"": UNKNOWN}).items()):
+        label = binomial(names.get(taxon, "")) or taxon or "No species"
+        SubElement(categories, "category", value=taxon, label=label, symbol=str(index), render="true")
+        layer = SubElement(
+            SubElement(symbols, "symbol", type="fill", name=str(index)), "layer", {"class": "SimpleFill"}
+        )
+        rgb = ",".join(map(str, bytes.fromhex(colour[1:])))
+        options = SubElement(layer, "Option", type="Map")
+        for name, value in {"color": f"{rgb},70", "outline_color": f"{rgb},255", "outline_width": "0.4"}.items():
+            SubElement(options, "Option", type="QString", name=name, value=value)
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(_STYLE_TABLE)
+            database.execute(_REGISTER)
+            database.execute(_ADD_STYLES, [tostring(root, encoding="unicode")])
+    except sqlite3.OperationalError as error:
+        raise OSError(str(error)) from error
