@@ -1,0 +1,3 @@
+from crownmap.cli import main
+
+main()

@@ -1,0 +1,17 @@
+"""The command line: arguments in, one call, progress and tables out. Commands import their work when they run."""
+
+import sys
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one message and exit status 1."""
+    from crownmap.base.errors import CrownmapError
+    from crownmap.cli.app import app
+    from crownmap.cli.terminal import reporting
+
+    try:
+        with reporting():
+            app(arguments, prog_name="crownmap")
+    except (CrownmapError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,67 @@
+"""The tree of commands."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from crownmap.base.version import __version__
+from crownmap.cli import benchmark, fetch, field, inspect, mapping, score, train
+
+
+def _group(summary: str, commands: dict[str, Callable]) -> typer.Typer:
+    # Plain help, because loading rich would double the time it takes.
+    group = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"crownmap {__version__}")
+        raise typer.Exit
+
+
+app = _group(
+    "Map individual trees and their species from airborne RGB, hyperspectral and LiDAR data.",
+    {
+        "demo": mapping.demo,
+        "inspect": inspect.inspect,
+        "run": mapping.run,
+        "delineate": mapping.delineate,
+        "classify": mapping.classify,
+        "report": mapping.report,
+        "label": field.label,
+        "adapt": train.adapt,
+        "submit": score.submit,
+    },
+)
+_GROUPS: list[tuple[str, str, dict[str, Callable]]] = [
+    ("train", "Train a model on your own crowns.", {"crowns": train.crowns, "species": train.species}),
+    (
+        "field",
+        "Choose trees to visit, and check a map.",
+        {"rank": field.rank, "sample": field.sample, "assess": field.assess},
+    ),
+    ("score", "Score results against the truth.", {"crowns": score.crowns, "species": score.species}),
+    (
+        "benchmark",
+        "Cross-validate methods on spatial folds.",
+        {"crowns": benchmark.crowns, "species": benchmark.species},
+    ),
+    ("fetch", "Download data.", {"idtrees": fetch.idtrees, "neon": fetch.neon}),
+]
+for _name, _summary, _commands in _GROUPS:
+    app.add_typer(_group(_summary, _commands), name=_name)
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

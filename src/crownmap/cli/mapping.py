@@ -1,0 +1,166 @@
+"""demo, run, delineate, classify and report."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from crownmap.cli import options as shared
+from crownmap.cli.options import SceneArguments, model_option, reads_scenes
+from crownmap.cli.terminal import exit_if_incomplete
+
+
+def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
+    """Map a simulated stand. Needs no data or network."""
+    from crownmap.workflows.demo import NOTE, run_demo
+
+    scores = run_demo(out)
+    print(NOTE)
+    print("Found {crowns} crowns for {true_crowns} planted trees: F1 {f1:.2f}, IoU {iou:.2f}.".format(**scores))
+    print(f"Named {scores['species_accuracy']:.0%} of the trees found correctly.")
+    print(f"Open {out / 'report.html'}, or {out / 'crowns.gpkg'} in QGIS.")
+
+
+@reads_scenes
+def run(
+    inputs: SceneArguments,
+    out: shared.OutFolder,
+    method: shared.CrownMethod = None,
+    crown_model: Annotated[Path | None, model_option("Crown")] = None,
+    species_model: Annotated[Path | None, model_option("Species", "--species-model", "--model")] = None,
+    window: shared.Window = None,
+    threshold: shared.Threshold = None,
+    outlines: shared.Outlines = False,
+    species_list: shared.SpeciesList = None,
+    correction: shared.Correction = None,
+    no_correction: shared.NoCorrection = False,
+    coverage: shared.Coverage = 0.9,
+    aoi: shared.Aoi = None,
+    file_format: Annotated[str, Option("--format", metavar="NAME", help="gpkg or parquet.")] = "gpkg",
+    tile_size: shared.TileSize = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Find and name every tree, and write a report."""
+    from crownmap.delineate.methods import delineator
+    from crownmap.workflows.mapping.run import map_trees
+
+    record = map_trees(
+        inputs.open(skip_damaged=True),
+        out,
+        method=delineator(method, model=crown_model, window=window, threshold=threshold),
+        outlines=outlines,
+        species_model=species_model,
+        species_list=species_list,
+        correction=not no_correction and (correction or True),
+        coverage=coverage,
+        aoi=aoi,
+        file_format=file_format,
+        tile_size=tile_size,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    for finding in record["findings"]:
+        if finding not in record["warnings"]:
+            print(finding)
+    print("{trees:,} trees on {mapped_ha:,.2f} ha:".format(**record["summary"]), out / record["crowns_file"])
+    print(f"Report: {out / 'report.html'}")
+    exit_if_incomplete(record["damaged_files"])
+
+
+@reads_scenes
+def delineate(
+    inputs: SceneArguments,
+    out: shared.OutFile,
+    method: shared.CrownMethod = None,
+    model: Annotated[Path | None, model_option("Crown")] = None,
+    window: shared.Window = None,
+    threshold: shared.Threshold = None,
+    outlines: shared.Outlines = False,
+    aoi: shared.Aoi = None,
+    tile_size: shared.TileSize = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Find crowns."""
+    from crownmap.delineate.methods import delineator
+    from crownmap.workflows.mapping.delineation import delineate_to_file
+
+    count, damaged = delineate_to_file(
+        inputs.open(skip_damaged=True),
+        out,
+        method=delineator(method, model=model, window=window, threshold=threshold),
+        outlines=outlines,
+        aoi=aoi,
+        tile_size=tile_size,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    print(f"{count:,} crowns: {out}")
+    exit_if_incomplete(damaged)
+
+
+@reads_scenes
+def classify(
+    inputs: SceneArguments,
+    crowns: shared.Crowns,
+    out: shared.OutFile,
+    probabilities_out: Annotated[
+        Path | None, Option("--probabilities", metavar="FILE", help="Also write every class's probability.")
+    ] = None,
+    features: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write each crown's spectrum and structure.")
+    ] = None,
+    model: Annotated[Path | None, model_option("Species")] = None,
+    species_list: shared.SpeciesList = None,
+    correction: shared.Correction = None,
+    no_correction: shared.NoCorrection = False,
+    coverage: shared.Coverage = 0.9,
+    tile_size: shared.TileSize = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Name the species of given crowns."""
+    from crownmap.base.files import check_suffix
+    from crownmap.crowns.writing import check_output
+    from crownmap.workflows.mapping.classification import classify_crowns
+
+    check_output(out)
+    for table in filter(None, (probabilities_out, features)):
+        check_suffix(table, ".csv")
+    result = classify_crowns(
+        inputs.open(skip_damaged=True),
+        crowns,
+        model=model,
+        species_list=species_list,
+        correction=not no_correction and (correction or True),
+        coverage=coverage,
+        tile_size=tile_size,
+        workers=workers,
+        scheduler=scheduler,
+        resume_beside=out,
+    )
+    result.write(out, probabilities=probabilities_out, features=features)
+    for finding in result.findings:
+        if "departs" not in finding:  # those were warnings already
+            print(finding, file=sys.stderr)
+    print(f"{len(result.probabilities):,} trees named: {out}")
+    exit_if_incomplete(result.damaged)
+
+
+@reads_scenes
+def report(
+    inputs: SceneArguments,
+    crowns: shared.Crowns,
+    out: shared.OutFile,
+    probabilities: Annotated[
+        Path | None, Option(metavar="FILE", help="The crowns' probabilities, for species shares.")
+    ] = None,
+    model: Annotated[Path | None, model_option("Species")] = None,
+) -> None:
+    """Draw existing crowns over their imagery, as one HTML page."""
+    from crownmap.workflows.reporting import write_report
+
+    write_report(inputs.open(), crowns, out, probabilities=probabilities, model=model)
+    print(f"Report: {out}")

@@ -1,0 +1,116 @@
+"""Options that several commands share, defined once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Crowns = Annotated[list[Path], Option("--crowns", metavar="FILE", help="Crown file or folder; may be repeated.")]
+FoundCrowns = Annotated[
+    list[Path] | None,
+    Option("--crowns", metavar="FILE", help="Crown file or folder; by default sought beside the imagery."),
+]
+Labels = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="Table of indvdID and taxonID, if the crowns carry none.")
+]
+OutFile = Annotated[Path, Option("--out", metavar="FILE", help="File to write.")]
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="Folder to write in.")]
+CrownMethod = Annotated[
+    str | None, Option("--method", metavar="NAME", help="detector (default), silva2016, dalponte2016 or watershed.")
+]
+Window = Annotated[float | None, Option(metavar="METRES", help="Fixed treetop window of a canopy-height method.")]
+Threshold = Annotated[float | None, Option(help="Least score of a detected crown; by default the model's own.")]
+Outlines = Annotated[bool, Option("--outlines", help="Write outlines in place of boxes.")]
+Aoi = Annotated[Path | None, Option(metavar="FILE", help="Work only within these polygons.")]
+TileSize = Annotated[float | None, Option(metavar="METRES", help="Side of a tile. It changes memory, not results.")]
+Workers = Annotated[int | None, Option(help="Local workers; by default one a core, up to 8.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+SpeciesList = Annotated[Path | None, Option(metavar="FILE", help="Taxa known at the site, with optional abundances.")]
+Correction = Annotated[
+    Path | None, Option(metavar="FILE", help="Reuse the site correction in this file, or save it there.")
+]
+NoCorrection = Annotated[bool, Option("--no-correction", help="Treat the site as one that the model was trained at.")]
+Coverage = Annotated[float, Option(help="Probability that a crown's taxa_set holds the truth.")]
+Seed = Annotated[int, Option(help="Seed of all random choices.")]
+Steps = Annotated[int | None, Option(help="Training steps of the detector: 3,000 afresh, 600 with --from.")]
+Backbone = Annotated[
+    str | None, Option(metavar="NAME", help="For jeepers-treepers: a hub ResNet, its folder, or 'none'.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
+
+
+def model_option(task: str, *flags: str) -> Any:
+    """An option that names a model file."""
+    return Option(*flags, metavar="FILE", help=f"{task} model; by default the bundled one.")
+
+
+def _scene_options(
+    inputs: Annotated[
+        list[Path] | None, Argument(metavar="INPUT...", help="Sensor files, or folders to search.")
+    ] = None,
+    rgb: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be RGB.")] = None,
+    hsi: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be reflectance.")] = None,
+    chm: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be canopy height.")] = None,
+    las: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be points.")] = None,
+    crs: Annotated[str | None, Option(help="CRS of files that state none, such as EPSG:32617.")] = None,
+    wavelengths: Annotated[Path | None, Option(metavar="FILE", help="Band centres, one a line.")] = None,
+    resolution: Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")] = None,
+    height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, cm or ft.")] = None,
+    year: Annotated[int | None, Option(help="The flight's year; files of other years are left out.")] = None,
+    site: Annotated[str | None, Option(metavar="NAME", help="Declare all inputs one site.")] = None,
+) -> None:
+    """The signature that `reads_scenes` lends to commands."""
+
+
+class SceneArguments:
+    """What the user said of the inputs."""
+
+    def __init__(self, values: dict[str, Any], others: dict[str, Any]) -> None:
+        self.values = values
+        self._others = others
+
+    def open(self, *, join: bool = True, skip_damaged: bool = False) -> Any:
+        """The scenes, once it is certain that no output would replace one of their files."""
+        from crownmap.base.errors import CrownmapError
+        from crownmap.scene.opening import open_scenes
+
+        if not any(self.values[name] for name in ("inputs", "rgb", "hsi", "chm", "las")):
+            raise CrownmapError("No input was given. Name sensor files or their folder.")
+        scenes = open_scenes(**self.values, join=join, skip_damaged=skip_damaged)
+        guard(self._others, *scenes.paths, self.values["wavelengths"])
+        return scenes
+
+
+def guard(arguments: dict[str, Any], *more_inputs: Path | None) -> None:
+    """Refuse to let any output among a command's arguments replace an input, or another output."""
+    from crownmap.base.errors import CrownmapError
+    from crownmap.base.files import as_paths, find_files, protect_inputs
+    from crownmap.crowns.reading import VECTOR_SUFFIXES
+
+    paths = {name: as_paths(value) for name, value in arguments.items() if isinstance(value, Path | list)}
+    outputs = [path for name in ("out", "probabilities_out", "features", "report") for path in paths.pop(name, [])]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise CrownmapError("Two outputs have the same name. Give each its own.")
+    given = [path for own in paths.values() for path in own if path.exists()]
+    protect_inputs(
+        outputs, [*find_files(given, (*VECTOR_SUFFIXES, ".csv", ".xlsx", ".xml")), *filter(None, more_inputs)]
+    )
+
+
+def reads_scenes(command: Callable) -> Callable:
+    """Give a command the input options. Its first parameter receives them as `SceneArguments`."""
+    shared = inspect.signature(_scene_options).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(SceneArguments({name: values.pop(name) for name in shared}, values), **values)
+
+    first, *rest = shared.values()
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in (first, *own, *rest)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,1 @@
+"""Whole jobs: mapping, training, labelling, benchmarks, submissions, downloads and the demo."""

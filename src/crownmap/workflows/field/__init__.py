@@ -1,0 +1,1 @@
+"""Field data: stems into labels, trees to visit, and checks of a map."""

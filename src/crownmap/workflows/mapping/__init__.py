@@ -1,0 +1,1 @@
+"""Mapping areas of any size, tile by tile."""
