@@ -28,7 +28,7 @@ def canonical(spelling: str) -> str | None:
     crs = _horizontal(parse_crs(spelling))
     if not (crs.is_projected or crs.is_geographic):
         return None
-    code = crs.to_epsg() or _utm_in_disguise(crs)
+    code = crs.to_epsg(min_confidence=90) or _utm_in_disguise(crs) or crs.to_epsg()
     return f"EPSG:{code}" if code else crs.to_wkt()
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -50,8 +51,7 @@ class Table:
         """A column as floats, NaN where missing. Takes decimal commas, grouped digits and percent signs."""
         text = self.text(column, required=required)
         values = pd.to_numeric(text, errors="coerce").astype(float)
-        unusual = (values.isna() & (text != "")).any()
-        if unusual:
+        if (values.isna() & (text != "")).any() or self.decimal_comma:
             text = text.str.replace("[\\s\u00a0\u202f'\u2019]", "", regex=True).str.replace("\u2212", "-")
             percent = text.str.endswith("%")
             text = self._with_decimal_points(column, text.str.removesuffix("%"))
@@ -67,9 +67,16 @@ class Table:
         if commas or (self.decimal_comma and either.any() and not points):
             dotted = text.str.fullmatch(grouped % "[.]" + r"(?:,\d+)?")
             return text.mask(dotted, text.str.replace(".", "")).str.replace(",", ".")
+        if self.decimal_comma and not points and not self._has_decimal_points():
+            doubtful = text.str.fullmatch(grouped % "[.]")
+            self.refuse(column, doubtful, "could be a decimal or thousands. Use a decimal comma, or drop the point")
         if not points and not text.str.contains(",.*,").any():
             self.refuse(column, either, "could be a decimal or thousands. Write it with a decimal point and no comma")
         return text.mask(text.str.fullmatch(grouped % "," + r"(?:\.\d+)?"), text.str.replace(",", ""))
+
+    def _has_decimal_points(self) -> bool:
+        plain = r"-?(?:\d*\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d+)"
+        return any(cells.str.fullmatch(plain).any() for _, cells in self.cells.items())
 
     def refuse(self, column: str, wrong: pd.Series | np.ndarray, why: str) -> None:
         """Raise for the first row marked wrong, naming its line and value."""
@@ -132,14 +139,14 @@ def read_table(path: PathLike, required: Columns, optional: Columns | None = Non
 
 def _splittings(file: Path) -> list:
     """For each separator: the first rows, and a function that reads them all."""
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
     if file.stat().st_size > MAX_TABLE_BYTES:
         raise CrownmapError(f"{file} is over the limit of {MAX_TABLE_BYTES / 1e9:g} GB for a table. Split it.")
-    decoded = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None or "\0" in str(decoded):
+    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise CrownmapError(f"{file} is not a text table. Save it as CSV (UTF-8) or xlsx.")
-    text = str(decoded)
+    text = unicodedata.normalize("NFC", text)
     csv.field_size_limit(MAX_TABLE_BYTES)  # a WKT outline can pass the default of 128 kB
 
     def split(separator: str, most: int | None = None) -> list[list[str]]:
@@ -180,6 +187,8 @@ def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int]
     cells = cells.fillna("").astype(str).apply(_clean) if len(cells) else cells.astype(str)
     repeated_header = (cells == names[:width]).all(axis=1)
     cells = cells[(cells != "").any(axis=1) & ~repeated_header]
+    if len(cells) and re.match(r"(?i)(grand )?(totals?|sum)\W*$", next(filter(None, cells.iloc[-1]))):
+        cells = cells.iloc[:-1]
     standard = {position: name for name, position in found.items()}
     others = [f"{name}_" if name in found else name for name in names]
     cells.columns = [standard.get(position, others[position]) for position in range(width)]

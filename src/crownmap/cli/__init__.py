@@ -1,5 +1,7 @@
 """The command line: arguments in, one call, progress and tables out. Commands import their work when they run."""
 
+import atexit
+import gc
 import sys
 
 
@@ -9,6 +11,9 @@ def main(arguments: list[str] | None = None) -> None:
     from crownmap.cli.app import app
     from crownmap.cli.terminal import reporting
 
+    # Loading the libraries makes many objects that are never freed, and sweeping them slows start-up and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with reporting():
             app(arguments, prog_name="crownmap")

@@ -38,9 +38,7 @@ def with_codes_and_names(rows: pd.DataFrame) -> pd.DataFrame:
     spelt_out = codes.map(binomial).astype(str).str.contains(" ") | codes.str.contains(r"(?i)\sspp?\.?$")
     names = names.mask(spelt_out & (names == ""), codes)
     codes = codes.mask(codes == "", names.map(binomial))
-    return rows.assign(
-        taxonID=one_spelling(codes, [code for code in set(codes) if code.isupper()]), scientificName=names
-    )
+    return rows.assign(taxonID=one_spelling(codes), scientificName=names)
 
 
 def tree_labels(rows: pd.DataFrame) -> pd.DataFrame:

@@ -42,10 +42,12 @@ def genera(classes: Iterable[str], names: Mapping[str, str]) -> list[str]:
 
 
 def one_spelling(codes: Iterable[str], preferred: Iterable[str] = ()) -> list[str]:
-    """Codes that differ only in letter case, all spelt as the preferred one or else the first.
+    """Codes that differ only in letter case, all spelt as the preferred one, else in capitals, else as the first.
 
     >>> one_spelling(["acru", "OTHER", "Oak", "OAK"], ["ACRU"])
-    ['ACRU', 'Other', 'Oak', 'Oak']
+    ['ACRU', 'Other', 'OAK', 'OAK']
     """
-    spellings = {code.casefold(): code for code in (*preferred, OTHER)}
+    codes = list(codes)
+    capitals = [code for code in dict.fromkeys(codes) if code.isupper()]
+    spellings = {code.casefold(): code for code in (*capitals, *preferred, OTHER)}
     return [spellings.setdefault(code.casefold(), code) for code in codes]

@@ -37,15 +37,16 @@ def read_wavelengths(path: PathLike) -> tuple[float, ...]:
     return in_nanometres(read_table(path, {"wavelength": names}, bare=True).numbers("wavelength", required=True))
 
 
-def band_weights(have: Sequence[float] | np.ndarray, want: np.ndarray) -> np.ndarray:
+def band_weights(have: Sequence[float] | np.ndarray, want: np.ndarray, width: float | None = None) -> np.ndarray:
     """The (want, have) matrix that resamples a spectrum; rows are zero where `have` does not cover a wavelength.
 
-    Bands much finer than the wanted spacing are averaged; otherwise the two nearest are interpolated.
+    Bands much finer than `width` are averaged within that distance; otherwise the two nearest are interpolated.
+    By default it is the wanted spacing, up to 12 nm.
     """
     centres, members = np.unique(np.asarray(have, dtype=float), return_inverse=True)
     weights = np.stack([np.interp(want, centres, unit) for unit in np.eye(len(centres))], axis=1)
     distance = abs(want[:, None] - centres)
-    spacing = np.median(np.diff(want)) if len(want) > 1 else 0.0
+    spacing = width or min(abs(np.median(np.diff(want))) if len(want) > 1 else np.inf, 12.0)
     if len(centres) > 1 and spacing > 1.5 * np.median(np.diff(centres)):
         triangle = np.clip(1 - distance / spacing, 0, None)
         enough = (triangle > 0).sum(axis=1) >= 2

@@ -94,13 +94,13 @@ class Scene:
             heights = np.where(np.isnan(heights), self._mosaic(grid, "chm", 1)[0], heights)
         return heights
 
-    def read_reflectance(self, grid: Grid, wavelengths: Iterable[float]) -> np.ndarray:
+    def read_reflectance(self, grid: Grid, wavelengths: Iterable[float], *, width: float | None = None) -> np.ndarray:
         """(band, row, column) reflectance from 0 to 1 at wavelengths in nm; NaN at those that the sensor lacks."""
         wanted = np.array(list(wavelengths), dtype=float)
         covered = np.ones(len(wanted), bool)
 
         def matcher(source: Source) -> Callable[[np.ndarray], np.ndarray]:
-            weights = band_weights(source.wavelengths, wanted)
+            weights = band_weights(source.wavelengths, wanted, width)
             covered[~weights.any(axis=1)] = False
             return partial(_mix_bands, weights)
 

@@ -37,7 +37,7 @@ def _inspect(scene: Scene) -> dict[str, Any]:
         layers = _layers(middle, middle.grid(_CELL_M))
         problems += _content_problems(middle, layers)
         for first, second in combinations(layers, 2):
-            if offset := estimate_offset(*_comparable(layers, first, second)):
+            if offset := estimate_offset(layers[first], layers[second], chance=35 if second == "canopy height" else 28):
                 offsets[f"{second} from {first}"] = offset
                 if np.hypot(*offset) > MAX_OFFSET_M:
                     problems.append(
@@ -108,14 +108,11 @@ def _content_problems(scene: Scene, layers: dict[str, np.ndarray]) -> Iterator[s
             yield f"the points' canopy is {np.median(differences):+.1f} m from the raster's: check years and units"
 
 
-def _comparable(layers: dict[str, np.ndarray], first: str, second: str) -> tuple[np.ndarray, np.ndarray]:
-    """Images share their shadows; with height they share greenness, which shadows do not displace."""
-    which = 0 if second == "canopy height" else 1
-    return layers[first][which], layers[second][which]
+def estimate_offset(first: np.ndarray, second: np.ndarray, *, chance: float) -> tuple[float, float] | None:
+    """Metres east and north that the second sensor's features lie from the first's; None without a clear match.
 
-
-def estimate_offset(first: np.ndarray, second: np.ndarray) -> tuple[float, float] | None:
-    """Metres east and north that features of the second layer lie from the first's; None without a clear match."""
+    A match must pass `chance` over the root of the number of cells: in a small plot, chance alone gives strong ones.
+    """
     from skimage.feature import match_template
 
     def detail(values: np.ndarray) -> np.ndarray:
@@ -123,12 +120,13 @@ def estimate_offset(first: np.ndarray, second: np.ndarray) -> tuple[float, float
         return ndimage.gaussian_filter(filled, 1) - ndimage.gaussian_filter(filled, 10)
 
     reach = _SEARCH_CELLS
-    if min(first.shape) < 4 * reach or not (np.isfinite(first) & np.isfinite(second)).mean() > 0.5:
+    if min(first.shape[1:]) < 4 * reach or not (np.isfinite(first[0]) & np.isfinite(second[0])).mean() > 0.5:
         return None
-    match = match_template(detail(second), detail(first)[reach:-reach, reach:-reach])
+    # Greenness shows open stands best, and brightness closed ones. Height is compared with greenness alone.
+    matches = [match_template(detail(b), detail(a)[reach:-reach, reach:-reach]) for a, b in zip(first, second)]
+    match = max(matches, key=np.max)
     row, column = np.unravel_index(match.argmax(), match.shape)
-    # In a small plot, chance alone gives strong matches.
-    needed = max(_MIN_CORRELATION, 28 / np.sqrt(first.size))
+    needed = max(_MIN_CORRELATION, chance / np.sqrt(first[0].size))
     if match.max() < needed or not (0 < row < 2 * reach and 0 < column < 2 * reach):
         return None
     south, east = (

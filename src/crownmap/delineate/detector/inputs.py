@@ -10,6 +10,7 @@ STRIDE = 2  # pixels along the side of an output cell
 MULTIPLE = 16  # the network's coarsest stride, which windows align to
 WAVELENGTHS = (550.0, 670.0, 720.0, 800.0, 1650.0, 2200.0)
 INDICES = 6
+_BAND_WIDTH_NM = 120.0  # broad bands look alike from any spectrometer
 
 
 def coarse_grid(grid: Grid) -> Grid:
@@ -21,6 +22,8 @@ def spectral_indices(scene: Scene, grid: Grid) -> np.ndarray:
     """NDVI, then the logarithms of near-infrared brightness and of four band ratios that tell species apart."""
     if not scene.files("hsi"):
         return np.full((INDICES, *grid.shape), np.nan, np.float32)
-    green, red, edge, near, short, shorter = np.maximum(scene.read_reflectance(grid, WAVELENGTHS), 0.003)
+    green, red, edge, near, short, shorter = np.maximum(
+        scene.read_reflectance(grid, WAVELENGTHS, width=_BAND_WIDTH_NM), 0.003
+    )
     ratios = np.log([near, green / red, edge / near, short / near, shorter / short])
     return np.concatenate([((near - red) / (near + red))[None], ratios])

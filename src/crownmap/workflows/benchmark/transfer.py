@@ -35,7 +35,9 @@ def transfer_scores(trial: Trial, spectra: PathLike | None = None) -> pd.DataFra
     samples = trial.samples(METHOD)
     site = samples.table["site"].to_numpy()
     rows = list(_withheld_species(trial, samples))
-    for name in sorted(set(site)) if len(set(site)) > 1 else []:
+    for name in sorted(set(site)):
+        if samples.table["taxonID"][site != name].nunique() < 2:
+            continue
         base, local = trial.fitted(METHOD, samples[site != name]), samples[site == name]
         rows += _unseen_site(f"{name} unseen", base, local)
         rows += _learning_curve(trial, f"{name} adapted", base, local)
@@ -170,6 +172,8 @@ def _learning_curve(trial: Trial, name: str, base: Classifier, local: Samples) -
     for held in track(sorted(set(fold)) if len(set(fold)) > 1 else [], f"Learning curve, {name}"):
         pool, test = local[random.permutation(np.flatnonzero(fold != held))], local[fold == held]
         rank = pool.table.groupby("taxonID").cumcount().to_numpy()
+        if pool.table["taxonID"].nunique() < 2:
+            continue
         models = {"all local trees alone": trial.fitted(METHOD, pool)}
         for count in _TREES_A_SPECIES:
             models[f"{count} trees a species, adapted"] = adapt_classifier(

@@ -27,6 +27,10 @@ def measurement_years(table: Table, columns: Sequence[str] = ("eventID", "year",
     """The year of each row: from its campaign's name where there is one, as `date` may be the day of tagging."""
     years = [table.text(name).str.extract(r"(?<!\d)((?:19|20)\d\d)(?:\d{4})?(?!\d)")[0] for name in columns]
     years.append("20" + table.text("date").str.extract(r"^\d\d?[-/. ]\w+[-/. ](\d\d)$")[0])
+    serial = (
+        table.text("date").str.extract(r"^([2-5]\d{4})(?:[.,]\d+)?$")[0].astype(float)
+    )  # a spreadsheet's day number
+    years.append(pd.to_datetime(serial, unit="D", origin="1899-12-30").dt.year)
     return pd.concat(years, axis=1).astype(float).bfill(axis=1).iloc[:, 0]
 
 

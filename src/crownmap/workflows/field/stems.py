@@ -164,6 +164,7 @@ def _nearest_measurements(rows: pd.DataFrame, year: int | None) -> pd.DataFrame:
         warn("The flight's year is unknown, so each stem's latest measurement is used (--year states it).")
     # Tags are often numbered afresh in each plot: one id at two places, 5 m apart, is two stems.
     first = rows.groupby("stemID")[["x", "y"]].transform("first")
+    rows = rows.fillna(first)
     metres = np.hypot(rows["x"] - first["x"], rows["y"] - first["y"]) * np.where(rows["crs"] == WGS84, 1e5, 1)
     place = pd.Series(list(zip(rows["x"], rows["y"])), rows.index).astype(str).where(metres > 5, "")
     order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=is_dead(rows["plantStatus"]) == 1, place=place)

@@ -105,7 +105,9 @@ def classify_crowns(
     order = pd.concat([table[ID] for table in tables]).drop_duplicates()
     species = species.loc[order[order.isin(species.index)]].rename_axis(ID)
     features = pd.concat([prefixed(species, "f:"), prefixed(species, "r:").add_prefix("reflectance_")], axis=1)
-    named = [with_species(_measured(table), species) for table in _in_scene_crs(tables, placed)]
+    named = [
+        with_species(_measured(table, prefixed(species, "t:")), species) for table in _in_scene_crs(tables, placed)
+    ]
     return Classified(
         named, prefixed(species, "p:").astype(float), features, site_findings(namings, settings), engine.damaged
     )
@@ -157,11 +159,12 @@ def _in_scene_crs(
     return [gathered(tables, crs)[system == index].reset_index(drop=True) for index, crs in enumerate(systems)]
 
 
-def _measured(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """With the size columns, and a field identification moved out of the prediction's way."""
+def _measured(crowns: gpd.GeoDataFrame, tops: pd.DataFrame) -> gpd.GeoDataFrame:
+    """With the size columns that they lack, and a field identification moved out of the prediction's way."""
     boxes = boxes_of(crowns)
     if "probability" not in crowns:
         crowns = crowns.rename(columns={"taxonID": "field_taxonID", "scientificName": "field_scientificName"})
+    crowns = crowns.join(tops[[name for name in tops if name not in crowns]], on=ID)
     diameters = (boxes[:, 2:] - boxes[:, :2]).mean(axis=1).round(2)
     return crowns.assign(area_m2=shapely.area(crowns.geometry.to_numpy()), diameter_m=diameters)
 

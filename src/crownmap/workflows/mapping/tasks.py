@@ -1,7 +1,10 @@
 """The work done on one tile. It runs on a worker, and leaves its result in the work folder."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
@@ -9,14 +12,16 @@ import pandas as pd
 import shapely
 
 from crownmap.base.files import atomic, write_json
-from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples, concatenated
-from crownmap.crowns.table import ID
+from crownmap.crowns.table import ID, boxes_of
 from crownmap.delineate.method import MIN_TREE_HEIGHT, Delineator
-from crownmap.scene.grid import Grid, overlap
+from crownmap.scene.grid import Grid, enclosing, overlap
 from crownmap.scene.points import PointSource
 from crownmap.scene.scene import Scene
 from crownmap.workflows.mapping.tiles import Tile
+
+if TYPE_CHECKING:  # delineation alone should not wait for the classifiers to load
+    from crownmap.classify.naming import Naming
 
 WHOLE_AREA = -1
 
@@ -60,7 +65,8 @@ def do_task(job: Job, task: Task) -> None:
             write_json(task.cover, measure_cover(tile, crowns))
         parts = ((tile.scene, crowns),)
     if task.species and not task.species.exists():
-        _keep(_name(job.namings[tile.scene.site], parts).reset_index(), task.species)
+        species = _name(job.namings[tile.scene.site], parts)
+        _keep((species.join(_tops(parts).add_prefix("t:")) if task.given else species).reset_index(), task.species)
 
 
 def _keep(table: pd.DataFrame, path: Path) -> None:
@@ -94,6 +100,22 @@ def _name(naming: Naming, parts: tuple[tuple[Scene, gpd.GeoDataFrame], ...]) -> 
     return pd.concat([columns, *(table.astype(np.float32) for table in numbers)], axis=1).rename_axis(ID)
 
 
+def _tops(parts: tuple[tuple[Scene, gpd.GeoDataFrame], ...]) -> pd.DataFrame:
+    """By id, the height and top of the user's crowns, measured as the detector's are."""
+    from crownmap.delineate.detector.shapes import tops_in_boxes
+
+    tables = []
+    for scene, crowns in parts:
+        boxes = boxes_of(crowns)
+        grid = Grid.covering(enclosing(boxes), scene.height_cell)
+        tops, heights = tops_in_boxes(boxes, scene.read_height(grid), grid)
+        tables.append(
+            pd.DataFrame({"height_m": heights.round(2), "top_x": tops[:, 0], "top_y": tops[:, 1]}, crowns[ID])
+        )
+    table = pd.concat(tables).sort_values("height_m", ascending=False)
+    return table[~table.index.duplicated()]
+
+
 def prefixed(species: pd.DataFrame, prefix: str) -> pd.DataFrame:
     """One group of the columns that a task wrote, under their own names."""
     names = [name for name in species if name.startswith(prefix)]
@@ -109,7 +131,7 @@ def measure_cover(tile: Tile, crowns: gpd.GeoDataFrame) -> dict[int, list[float]
     from rasterio.transform import from_origin
 
     scene = tile.scene
-    grid = Grid.covering(overlap(tile.core, scene.bounds) or tile.core, 1.0)
+    grid = Grid.covering(overlap(tile.core, scene.bounds) or tile.core, scene.height_cell)
     x, y = grid.centres(*np.indices(grid.shape))
     heights = scene.read_height(grid)
     mapped = (x >= tile.core[0]) & (x < tile.core[2]) & (y >= tile.core[1]) & (y < tile.core[3])
@@ -118,12 +140,18 @@ def measure_cover(tile: Tile, crowns: gpd.GeoDataFrame) -> dict[int, list[float]
         seen = scene.read_rgb(grid)[0] if scene.files("rgb") else scene.read_reflectance(grid, [800])[0]
         mapped &= ~(unmeasured & np.isnan(seen))
         if len(crowns) and (mapped & unmeasured).any():
-            under = rasterize(crowns.geometry, grid.shape, transform=from_origin(grid.left, grid.top, 1, 1))
+            under = rasterize(
+                crowns.geometry,
+                grid.shape,
+                transform=from_origin(grid.left, grid.top, grid.resolution, grid.resolution),
+            )
             boxes = np.allclose(crowns.area, crowns.envelope.area)
             canopy[unmeasured] = under[unmeasured] * (np.pi / 4 if boxes else 1)
     inside = {zone: mapped & shapely.intersects_xy(shape, x, y) for zone, shape in (tile.zones or {}).items()}
     inside[WHOLE_AREA] = mapped if tile.zones is None else np.any(list(inside.values()), axis=0)
-    return {zone: [float(cells.sum()), float(canopy[cells].sum())] for zone, cells in inside.items()}
+    return {
+        zone: [grid.resolution**2 * float(v.sum()) for v in (cells, canopy[cells])] for zone, cells in inside.items()
+    }
 
 
 def build_surfaces(_: None, item: tuple[PointSource, str | None]) -> None:

@@ -1,0 +1,83 @@
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from helpers import loopback_server
+from hypothesis import settings
+from neon_mock import TOKEN, Neon
+
+from crownmap.cli import main
+from crownmap.crowns.writing import write_crowns
+from crownmap.workflows.simulate import Stand
+from crownmap.workflows.simulated_files import write_stand
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("CROWNMAP_DATA", Path(__file__).parents[2] / "shared" / "data")).absolute()
+    if not (folder / "idtrees").is_dir():
+        pytest.skip(f"the real data is not in {folder}; set CROWNMAP_DATA")
+    return folder
+
+
+@dataclass
+class Simulated:
+    stand: Stand
+    folder: Path
+    files: dict
+    truth: Path
+
+
+def simulate(root, stand, **options):
+    files = write_stand(stand, root / "sensors", **options)
+    write_crowns(stand.trees, root / "truth.gpkg")
+    return Simulated(stand, root / "sensors", files, root / "truth.gpkg")
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A simulated 40 m plot."""
+    return simulate(tmp_path_factory.mktemp("small"), Stand(size=40, density=400, seed=1))
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    """A simulated 120 m stand."""
+    return simulate(tmp_path_factory.mktemp("large"), Stand(size=120, density=500, seed=2))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. It must end with the status expected."""
+
+    def run(*arguments, status=0):
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        outcome = Outcome(ending.value.code or 0, *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def neon(monkeypatch):
+    from neonutilities.helper_mods import api_helpers
+
+    with loopback_server(server := Neon()) as server.address:
+        monkeypatch.setenv("NEON_API_URL", f"{server.address}/")
+        monkeypatch.setattr(api_helpers, "baseurl", f"{server.address}/")
+        monkeypatch.setenv("NEON_TOKEN", TOKEN)
+        yield server

@@ -1,0 +1,157 @@
+"""The pages, in headless Chromium."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import crownmap
+from crownmap.report import map_page
+
+TAGGED = "<img src=x onerror=alert(1)></script><b>oak"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CROWNMAP_CHROMIUM") or next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if not path:
+        pytest.skip("Chromium is not on PATH; set CROWNMAP_CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu", "--disable-background-networking"]
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file. By the test's end there must have been no error, dialog or request."""
+    page, faults = browser.new_page(viewport={"width": 1300, "height": 850}, offline=True), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+    )
+    yield lambda path: page.goto(path.as_uri()) and page
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def run(small, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    crownmap.map_trees(small.folder, out, outlines=True)
+    return out
+
+
+def click_shape(page, which):
+    """Click, with the mouse, the middle of the shape that a JavaScript expression picks."""
+    if page.is_visible("#detail"):
+        page.click("#detail .close")
+    point = page.evaluate(
+        f"""() => {{ const [west, south, east, north] = ({which}).box;
+        return viewer.map.latLngToContainerPoint([(south + north) / 2, (west + east) / 2]); }}"""
+    )
+    page.click("#map", position={"x": point["x"], "y": point["y"]})
+
+
+def test_clicking_and_filtering(run, visit):
+    (crowns,), page = crownmap.read_crowns(run / "crowns.gpkg"), visit(run / "report.html")
+    assert page.inner_text("#shown") == f"{len(crowns)} of {len(crowns)} crowns shown"
+    assert page.inner_text(".leaflet-control-scale").endswith(" m")
+    assert page.evaluate("""[...document.querySelectorAll('canvas')]
+        .some(tile => tile.getContext('2d').getImageData(0, 0, 256, 256).data.some(Boolean))""")
+    click_shape(page, "viewer.shapes[4]")
+    assert crowns["indvdID"][4] in page.inner_text("#detail")
+    assert f"{crowns['height_m'][4]:.1f} m tall" in page.inner_text("#detail")
+    assert page.locator("#detail canvas").count() == 2
+    for layer, colouring in [("false", "Genus"), ("height", "Confidence"), ("rgb", "Height")]:
+        page.select_option("#layer", layer)
+        page.select_option("#colouring", colouring)
+    page.click("#legend label")
+    rest = crowns[crowns["taxonID"] != crowns["taxonID"].mode()[0]]
+    assert page.inner_text("#shown").startswith(f"{len(rest)} of")
+    page.fill("#confidence", "60")
+    assert page.inner_text("#shown").startswith(f"{(rest['probability'] >= 0.6).sum()} of")
+
+
+def test_saved_corrections_go_straight_into_adapt_and_train(run, small, visit, tmp_path):
+    page = visit(run / "report.html")
+    for index, action in enumerate(["Confirm", "Confirm", "Confirm", "Reject", "Rename", "Rename"]):
+        click_shape(page, f"viewer.shapes[{index}]")
+        page.fill("#new-name", ["=own code", "acer rubrum"][index % 2])
+        page.click(f"#detail button:text('{action}')")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "corrections.csv")
+    saved = pd.read_csv(tmp_path / "corrections.csv")
+    assert list(saved["review"][2:]) == ["confirmed", "rejected", "renamed", "renamed"]
+    assert list(saved["taxonID"][4:]) == ["'=own code", "ACRU"]
+    assert "=own code" in crownmap.adapt(small.folder, tmp_path / "corrections.csv").classes
+    trained = crownmap.train_species(small.folder, crowns=tmp_path / "corrections.csv")
+    assert sum(trained.model.manifest["trees"]) == 5
+
+
+def test_names_with_tags_show_as_text(small, visit, tmp_path, cli):
+    image = shutil.copy(small.files["rgb"], tmp_path / "<img src=x onerror=alert(2)>.tif")
+    crownmap.write_crowns(
+        small.stand.trees.assign(taxonID=TAGGED, scientificName="", indvdID=TAGGED), tmp_path / "c.gpkg"
+    )
+    cli("report", image, "--site", TAGGED, "--crowns", tmp_path / "c.gpkg", "--out", tmp_path / "r.html")
+    page = visit(tmp_path / "r.html")
+    click_shape(page, "viewer.shapes[0]")
+    for place in ("h1", "#legend", "#detail h3", "#detail small"):
+        assert TAGGED in page.inner_text(place)
+    assert "<img src=x onerror=alert(2)>.tif" in page.text_content("details")
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_past_the_limit_the_page_summarises(small, visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(map_page, "MAX_CROWNS", 5)
+    crownmap.map_trees(small.folder, tmp_path)
+    page = visit(tmp_path / "report.html")
+    assert "crowns.gpkg" in page.inner_text(".banner")
+    page.click("#map")
+    assert "trees per ha" in page.inner_text("#detail")
+
+
+def test_score_pages(run, small, visit, tmp_path, cli):
+    truth = small.stand.trees
+    crownmap.write_crowns(truth.iloc[2:], tmp_path / "some.gpkg")
+    cli(
+        "score", "crowns", tmp_path / "some.gpkg", small.truth, "--plots", small.folder, "--report", tmp_path / "c.html"
+    )
+    page = visit(tmp_path / "c.html")
+    assert "True, missed (2)" in page.inner_text("#legend")
+    click_shape(page, "viewer.shapes.find(shape => shape.kind === 'found')")
+    assert "RandCrowns 1.00" in page.inner_text("#detail")
+    assert page.locator("#map path").count() == 4  # the crown and its three halos
+    crownmap.score_species(
+        crownmap.classify_crowns(small.folder, truth).probabilities, small.truth, report=tmp_path / "s.html"
+    )
+    assert visit(tmp_path / "s.html").evaluate("[...document.images].map(image => image.naturalWidth > 300)") == [
+        True,
+        True,
+    ]
+
+
+def test_the_geopackage_carries_a_style_for_its_species(run):
+    with closing(sqlite3.connect(run / "crowns.gpkg")) as database:
+        ((layer, style),) = database.execute("SELECT f_table_name, styleQML FROM layer_styles WHERE useAsDefault")
+    values = {category.get("value") for category in ElementTree.fromstring(style).iter("category")}
+    assert (layer, values) == ("crowns", {"", *crownmap.read_crowns(run / "crowns.gpkg")[0]["taxonID"]})
+
+
+def test_one_call_plots_a_scene(small):
+    axes = crownmap.plot(crownmap.open_scenes(small.folder)[0], small.stand.trees, ax=Figure().add_subplot())
+    assert axes.images[0].get_extent() == pytest.approx([500_000, 500_040, 4_000_000, 4_000_040])
+    assert {text.get_text() for text in axes.get_legend().get_texts()} == set(small.stand.trees["taxonID"])

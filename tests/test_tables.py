@@ -1,0 +1,77 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crownmap import CrownmapError
+from crownmap.base.tables import read_table, write_table
+
+WANTED = {"name": ("tree",), "height": ()}
+
+
+def values(path):
+    table = read_table(path, WANTED)
+    return list(zip(table.text("name"), table.numbers("height")))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("name,height\nÉrable,12.5\nb,1200\n", "utf-8"),
+        ("name,height\r\nÉrable,12.5\r\nb,1200", "utf-8-sig"),
+        ("name;height\nÉrable;12,5\nb;1.200\n", "cp1252"),
+        ("name\theight\nÉrable\t12.5\nb\t1200\n", "utf-16"),
+        ("Survey of 2021, plot 4\n\n TREE , Height ,\n\n Érable ,12.5,\n,,\nb, 1200 ,\n", "utf-8"),
+        ("name;height\nE\u0301rable;12.5\nb;1200\nTotal;1212.5", "utf-8"),
+        ('sep=,\nname,height\nÉrable,"12,5"\nname,height\nb,1 200\n', "utf-8"),
+        ('name,height\nÉrable,12.5\nb,"1,200"\n', "utf-8"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert values(tmp_path / "t.csv") == [("Érable", 12.5), ("b", 1200)]
+
+
+def test_utf_8_is_never_taken_for_a_windows_encoding(tmp_path):
+    (tmp_path / "t.csv").write_text("name,height\n莲既池蕾,1", encoding="utf-8")
+    assert values(tmp_path / "t.csv") == [("莲既池蕾", 1)]
+
+
+def test_a_workbook_with_a_title_on_its_second_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
+        pd.DataFrame({"Tree": [7], "Height": [12.5]}).to_excel(book, sheet_name="Data", startrow=2, index=False)
+    assert values(tmp_path / "t.xlsx") == [("7", 12.5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('name,height\na,"1,234"', "line 2.*decimal or thousands"),
+        ("name,height\na,12,5", "line 2.*3 cells"),
+        ("name,height\na,1\nb,tall", "line 3.*'tall' is not a number"),
+        ("name,height,Height\na,1,2", "two columns"),
+        ('name,height\n"a,1\nb,2\nc,3\n', "never closed"),
+        ("name;height\na;1.200", "line 2.*decimal or thousands"),
+        ("name,width\na,1", "needs a header row"),
+        ("", "empty"),
+    ],
+)
+def test_ambiguous_tables_name_the_cause(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(CrownmapError, match=cause):
+        values(tmp_path / "t.csv")
+
+
+@given(
+    st.lists(
+        st.tuples(st.from_regex(r'[=+@a-z][a-z;,"|=()]{4,8}', fullmatch=True), st.floats(-1e6, 1e6)),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_what_is_written_reads_back_and_is_never_a_formula(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    write_table(pd.DataFrame(rows, columns=["name", "height"]), path)
+    assert values(path) == [(name, pytest.approx(height)) for name, height in rows]
+    assert not pd.read_csv(path)["name"].str.match("[=+@]").any()
