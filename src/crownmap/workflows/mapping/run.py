@@ -120,8 +120,8 @@ def map_trees(
                     classifier.typical_reflectance(),
                 )
                 write_json(scratch / "run.json", record)
-                # The record goes first and arrives after the results, so it never vouches for another run's files.
-                for name in reversed(_FILES):
+                # An earlier run's files go, its record first; ours arrives last, so none vouches for another's files.
+                for name in reversed(_FILES) if (folder / "run.json").exists() else ():
                     (folder / name).unlink(missing_ok=True)
             classification.save_corrections(namings, settings, correction)
             engine.prune(tasks)
