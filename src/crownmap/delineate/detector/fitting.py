@@ -14,7 +14,7 @@ from crownmap.models.onnx_graph import export_graph, graph_weights, run_graph
 from crownmap.scene.scene import Scene
 from crownmap.score.crowns import in_plot
 
-FRESH_STEPS = 4000
+FRESH_STEPS = 3000
 TUNING_STEPS = 600
 _MAX_THRESHOLD_EXAMPLES = 300
 
@@ -27,7 +27,6 @@ def fit_detector(
     import torch
 
     from crownmap.delineate.detector.network import CrownNetwork
-    from crownmap.delineate.detector.painting import painted_examples
     from crownmap.delineate.detector.training import fit_network
 
     steps = (TUNING_STEPS if start else FRESH_STEPS) if steps is None else steps
@@ -43,12 +42,7 @@ def fit_detector(
         network.load_state_dict(
             {k: torch.from_numpy(weights[k]) if k in weights else v for k, v in network.state_dict().items()}
         )
-    # Training afresh ends by broadening the network with simulated forests. Fine-tuning is meant to narrow it.
-    broadening = 0 if start else steps // 4
-    fit_network(network, examples, steps=steps - broadening, rate=1e-3 if start else 4e-3, seed=seed)
-    if broadening:
-        painted = painted_examples(examples, broadening // 3 + 1, np.random.default_rng(seed))
-        fit_network(network, examples, painted, steps=broadening, rate=2.5e-3, seed=seed + 1)
+    fit_network(network, examples, steps=steps, rate=1e-3 if start else 4e-3, seed=seed)
     blank = {"colour": (3, 64), "height": (1, 32), "spectral": (INDICES, 32)}
     graph = export_graph(
         network,

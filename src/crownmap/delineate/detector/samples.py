@@ -12,7 +12,6 @@ from crownmap.delineate.detector.inputs import STRIDE
 from crownmap.score.boxes import box_area, intersect
 
 CANVAS = 96
-_PAINTED_SHARE = 3 / 8
 # The share of samples that keep each set of colour, height and spectra.
 _SENSOR_SETS = {
     (1, 1, 1): 0.36,
@@ -25,15 +24,11 @@ _SENSOR_SETS = {
 }
 
 
-def draw_batch(
-    examples: Sequence[Example], painted: Sequence[Example], size: int, random: np.random.Generator
-) -> list[Tensor]:
+def draw_batch(examples: Sequence[Example], size: int, random: np.random.Generator) -> list[Tensor]:
     """Colour, height, spectra; then per cell the centre target, box, box weight and validity; and the true height."""
     weights = np.array([example.weight for example in examples])
-    simulated = round(size * _PAINTED_SHARE) if painted else 0
-    chosen = [examples[index] for index in random.choice(len(examples), size - simulated, p=weights / weights.sum())]
-    chosen += [painted[random.integers(len(painted))] for _ in range(simulated)]
-    return [torch.stack(parts) for parts in zip(*(_draw(example, random) for example in chosen))]
+    chosen = random.choice(len(examples), size, p=weights / weights.sum())
+    return [torch.stack(parts) for parts in zip(*(_draw(examples[index], random) for index in chosen))]
 
 
 def _draw(example: Example, random: np.random.Generator) -> list[Tensor]:

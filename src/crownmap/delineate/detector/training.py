@@ -15,15 +15,7 @@ from crownmap.delineate.detector.samples import draw_batch
 BATCH = 8
 
 
-def fit_network(
-    network: CrownNetwork,
-    examples: Sequence[Example],
-    painted: Sequence[Example] = (),
-    *,
-    steps: int,
-    rate: float,
-    seed: int,
-) -> None:
+def fit_network(network: CrownNetwork, examples: Sequence[Example], *, steps: int, rate: float, seed: int) -> None:
     """Train in place under a rate that rises, holds and falls to zero, on a GPU if there is one."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
@@ -32,7 +24,7 @@ def fit_network(
     with task("Training the detector", steps, "steps") as advance:
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.03 * steps), 1, (steps - step) / (0.8 * steps))
-            batch = [part.to(device) for part in draw_batch(examples, painted, BATCH, random)]
+            batch = [part.to(device) for part in draw_batch(examples, BATCH, random)]
             inputs = [part.contiguous(memory_format=torch.channels_last) for part in batch[:3]]
             network.zero_grad()
             _loss(network(*inputs), *batch[3:]).backward()
