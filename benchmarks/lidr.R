@@ -10,7 +10,7 @@ invisible(loadNamespace("sf"))
 start <- Sys.time()
 if (grepl("\\.la[sz]$", arguments[2])) {
   points <- normalize_height(readLAS(arguments[2], select = "xyzcrn"), tin())
-  canopy <- rasterize_canopy(points, 0.5, p2r())
+  canopy <- rasterize_canopy(points, 0.5, p2r(subcircle = 0.2)) # widened returns fill pits, as crownmap does
   canopy <- terra::focal(canopy, 3, "mean", na.rm = TRUE)
 } else {
   canopy <- terra::rast(arguments[2]) + 0 # the sum loads it into memory, as the algorithms require

@@ -85,7 +85,7 @@ def main():
     scratch.mkdir(parents=True, exist_ok=True)
     if "canopy" in given.only:
         for method in ("silva2016", "dalponte2016"):
-            against_lidr("Real 1 km CHM", method, CHM, scratch, given.rscript, repeats=2)
+            against_lidr("Real 1 km CHM", method, CHM, scratch, given.rscript, repeats=3)
     if "points" in given.only:
         cloud = simulated(scratch / "points", 4, "las") / "simulated_points.laz"
         against_lidr("5.1 million simulated points", "silva2016", cloud, scratch, given.rscript, repeats=1)

@@ -12,7 +12,7 @@ from crownmap.classify.default.statistics import Statistics
 _UNSTABLE_NM = ((0, 500), (752, 772), (895, 995), (1085, 1185), (1310, 1500), (1760, 2040), (2350, 3000))
 _RIDGE = 5e-4
 _SOFTENING = 0.4  # of log likelihoods: a species does not look quite the same at another site
-NEW_SITE_OTHER = 1 / 3  # the share of trees assumed to be of unseen species, until a species list says otherwise
+NEW_SITE_OTHER = 0.25  # the share of trees assumed to be of unseen species, until a species list says otherwise
 
 
 @dataclass(frozen=True)

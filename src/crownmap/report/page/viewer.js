@@ -129,6 +129,9 @@ class Viewer {
     if (!shape) return;
     const corners = shape.points.flatMap((value, index) => (index % 2 ? [[value, shape.points[index - 1]]] : []));
     L.polygon(corners, { color: "white", weight: 3, fill: false, interactive: false }).addTo(this.marks);
+    // The card keeps clear of the crown that it describes.
+    const onRight = this.map.latLngToContainerPoint([shape.box[3], shape.box[2]]).x > this.map.getSize().x - 320;
+    byId("detail").classList.toggle("left", onRight && this.map.getSize().x > 640);
     const close = element("button", { className: "close", ariaLabel: "Close", onclick: () => this.select(null) }, "×");
     byId("detail").replaceChildren(close, ...this.describe(shape));
   }
