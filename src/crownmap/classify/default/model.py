@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from pyproj import Geod
-from scipy.special import expit, logit, softmax
+from scipy.special import entr, expit, logit, softmax
 
 from crownmap.classify.classifier import Classifier, part
 from crownmap.classify.default import experts
@@ -139,9 +139,20 @@ class DefaultClassifier(Classifier):
             spectra = samples.features["spectrum"][seen]
             signs = novelty_signs(self.discriminant, self.statistics.counts, spectra)
             odds[seen] += signs @ arrays["novelty"][:-1] + arrays["novelty"][-1]
+            odds[seen] += (entr(named).sum(axis=1) - self._usual_doubt()[experts.sensor_codes(samples)])[seen]
             unseen[seen] += 0.4 * self.discriminant.log_likelihoods(spectra)[:, classes:]
         named = 0.998 * named + 0.002 / classes
         return np.hstack([named * expit(-odds)[:, None], softmax(unseen, axis=1) * expit(odds)[:, None]]) + 1e-30, prior
+
+    def _usual_doubt(self) -> np.ndarray:
+        """For each set of sensors, the held-out log loss in training, which is a calibrated model's mean entropy.
+
+        Doubt among the named classes beyond this is the best single sign of an unseen species.
+        """
+        usual = np.zeros(8)
+        for code, of_truth in part(self.model.arrays, "conformal").items():
+            usual[int(code)] = -np.log(of_truth.clip(0.01)).mean()
+        return usual
 
     def _foreign(
         self, samples: Samples, correction: SiteCorrection, listed: SpeciesList | None
