@@ -8,6 +8,7 @@ import pytest
 from helpers import crowns_in, f1, read_raster, write_raster
 
 import crownmap
+from crownmap.score.folds import bootstrap
 from crownmap.workflows.benchmark.crowns import splits
 from crownmap.workflows.dataset import annotated_plots, plot_folds
 from crownmap.workflows.training import plot_labels
@@ -70,7 +71,12 @@ def test_a_submission_spans_two_zones(data, plots, tmp_path, cli):
     assert set(scores["sites"]) == set(given)
 
 
-def test_benchmarks_write_their_tables_and_resume(data, tmp_path, cli):
+def test_benchmarks_write_their_tables_and_resume(data, tmp_path, cli, monkeypatch):
+    # Few draws keep the test quick.
+    monkeypatch.setattr(
+        "crownmap.workflows.benchmark.transfer.bootstrap",
+        lambda measure, blocks, draws: bootstrap(measure, blocks, draws=5),
+    )
     copy_plots(data, tmp_path / "set/RemoteSensing", [f"{site}_{n}" for site in ("MLBS", "OSBS") for n in (1, 2, 3)])
     for name in ("ITC", "Field"):
         shutil.copytree(data / "idtrees/train" / name, tmp_path / "set" / name, copy_function=shutil.copyfile)
