@@ -31,11 +31,6 @@ def genus_of(name: str) -> str:
     return binomial(name).partition(" ")[0]
 
 
-def names_only_a_genus(name: str) -> bool:
-    """Whether a name, such as 'Quercus sp.', stops at the genus."""
-    return binomial(name) == genus_of(name) != ""
-
-
 def genera(classes: Iterable[str], names: Mapping[str, str]) -> list[str]:
     """The genus of each class. One without a scientific name is a genus of its own."""
     return [genus_of(names.get(code, "")) or code for code in classes]

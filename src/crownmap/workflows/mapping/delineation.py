@@ -10,7 +10,6 @@ import geopandas as gpd
 from crownmap.base.crs import crs_label, crs_of
 from crownmap.base.errors import CrownmapError, UnreadableFileError, warn
 from crownmap.base.files import PathLike, protect_inputs
-from crownmap.crowns.table import no_crowns
 from crownmap.crowns.writing import check_output, crown_writer
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
@@ -109,7 +108,7 @@ def find_crowns(
     tables: list[gpd.GeoDataFrame] = []
     job, zones = Job(delineator(method), outlines), read_zones(aoi) if aoi else None
     _delineate(scenes, job, None, lambda tasks: tables.extend(map(kept_crowns, tasks)), zones, tile_size, workers, None)
-    return in_one_crs(tables or [no_crowns(scenes[0].crs)])
+    return in_one_crs(tables)
 
 
 def delineate_to_file(
