@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
-from crownmap.classify.features import blank_sample, reflectance_of
+from crownmap.classify.features import blank_sample
 from crownmap.classify.samples import Samples
+from crownmap.classify.spectra import reflectance_of
 from crownmap.crowns.taxonomy import OTHER, genera
 from crownmap.models.file import ModelFile
 from crownmap.scene.bands import IDTREES_WAVELENGTHS, band_weights
@@ -49,6 +51,11 @@ class Classifier:
     @property
     def wavelengths(self) -> np.ndarray:
         return np.array(self.model.manifest["wavelengths"], dtype=float)
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies what was learnt."""
+        return self.model.digest()
 
     def typical_reflectance(self) -> pd.DataFrame:
         """The median spectrum of each class, with wavelengths as columns."""
@@ -114,6 +121,7 @@ class Classifier:
             spectra = pd.DataFrame(samples.features["spectrum"]).groupby(target).median()
             self.model.arrays["typical_spectra"] = spectra.to_numpy(np.float32)
         self._fit(samples, target)
+        self.__dict__.pop("digest", None)
         return self
 
     def predict_proba(self, samples: Samples) -> pd.DataFrame:

@@ -14,7 +14,7 @@ SUMMARIES = {"hsi": "spectrum", "rgb": "colour", "chm": "structure"}
 class Samples:
     """A row for each tree, in `table` (indexed by id) and in every array of `features`.
 
-    The table has `site`, `plot`, `longitude`, `latitude`, `block` and `weight`; for training also `taxonID`,
+    The table has `site`, `plot`, `x`, `y`, `longitude`, `latitude` and `weight`; for training also `taxonID`,
     `scientificName` and `dead`. Summary features are NaN where a sensor is missing. Ragged features, such as
     pixels, are object arrays that hold an array for each tree.
     """

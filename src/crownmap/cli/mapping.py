@@ -122,6 +122,7 @@ def classify(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Name the species of given crowns."""
+    from crownmap.base.errors import collected_warnings
     from crownmap.base.files import check_suffix
     from crownmap.crowns.writing import check_output
     from crownmap.workflows.mapping.classification import classify_crowns
@@ -129,21 +130,22 @@ def classify(
     check_output(out)
     for table in filter(None, (probabilities_out, features)):
         check_suffix(table, ".csv")
-    result = classify_crowns(
-        inputs.open(skip_damaged=True),
-        crowns,
-        model=model,
-        species_list=species_list,
-        correction=not no_correction and (correction or True),
-        coverage=coverage,
-        tile_size=tile_size,
-        workers=workers,
-        scheduler=scheduler,
-        resume_beside=out,
-    )
+    with collected_warnings() as warnings:
+        result = classify_crowns(
+            inputs.open(skip_damaged=True),
+            crowns,
+            model=model,
+            species_list=species_list,
+            correction=not no_correction and (correction or True),
+            coverage=coverage,
+            tile_size=tile_size,
+            workers=workers,
+            scheduler=scheduler,
+            resume_beside=out,
+        )
     result.write(out, probabilities=probabilities_out, features=features)
     for finding in result.findings:
-        if "departs" not in finding:  # those were warnings already
+        if finding not in warnings:
             print(finding, file=sys.stderr)
     print(f"{len(result.probabilities):,} trees named: {out}")
     exit_if_incomplete(result.damaged)

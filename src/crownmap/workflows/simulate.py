@@ -9,8 +9,8 @@ import shapely
 from scipy import ndimage
 
 from crownmap.classify.default.model import DefaultClassifier
-from crownmap.classify.features import reflectance_of
 from crownmap.classify.methods import load_classifier
+from crownmap.classify.spectra import reflectance_of
 from crownmap.crowns.table import ID
 from crownmap.scene.bands import NEON_WAVELENGTHS, band_weights
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from crownmap.base.errors import require_extra
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.competition import pixels as steps
-from crownmap.classify.features import log_reflectance
 from crownmap.classify.samples import Samples
+from crownmap.classify.spectra import log_reflectance
 
 _GROUND_M = 2.0
 _FILTERS, _KERNEL, _POOL = 16, 9, 3

@@ -59,17 +59,13 @@ class DefaultClassifier(Classifier):
         conifer = np.isin(self.genera, list(CONIFER_GENERA))
         return Transfer.of(self.statistics, self.wavelengths, self.members, conifer) if self.statistics else None
 
-    @cached_property
-    def digest(self) -> str:
-        return self.model.digest()
-
     def _usable(self, samples: Samples) -> np.ndarray:
         return experts.sensor_codes(samples) > 0
 
     def _fit(self, samples: Samples, target: np.ndarray) -> None:
         from crownmap.classify.default.fitting import fit_default
 
-        for name in ("members", "statistics", "discriminant", "transfer", "digest"):
+        for name in ("members", "statistics", "discriminant", "transfer"):
             self.__dict__.pop(name, None)
         fit_default(self.model, samples, target, self.members, self.seed)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from crownmap.classify.default.hierarchy import Discriminant, fit_discriminant
-from crownmap.classify.features import log_reflectance
 from crownmap.classify.samples import Samples
+from crownmap.classify.spectra import log_reflectance
 
 _NOISE = 0.002  # of log reflectance in a band: a floor that keeps a small training set from looking noise-free
 

@@ -130,7 +130,7 @@ def _tasks(
         return []
     table = pd.concat(rows, ignore_index=True)
     table["tile"] = table.groupby(["scene", 0, 1]).ngroup().groupby(table["id"]).transform("first")
-    digest, tasks = next(iter(namings.values())).classifier.model.digest(), []
+    tasks = []
     for _, members in table.groupby("tile"):
         given = []
         for index, own in members.groupby("scene"):
@@ -139,7 +139,7 @@ def _tasks(
             given.append((scene.near(grown(enclosing(boxes_of(crowns)), CONTEXT_M + 10)), crowns))
         tile = Tile(given[0][0], enclosing(boxes_of(given[0][1])))
         content = [(list(crowns[ID]), b"".join(crowns.geometry.to_wkb())) for _, crowns in given]
-        key = naming_key(namings[tile.scene.site], digest)
+        key = naming_key(namings[tile.scene.site])
         tasks.append(
             Task(
                 tile, species=engine.kept("species", [s for s, _ in given], tile.core, key, content), given=tuple(given)

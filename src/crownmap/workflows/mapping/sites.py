@@ -45,7 +45,7 @@ class SpeciesSettings:
         classifier = load_classifier(model)
         listed = read_species_list(species_list, classifier) if species_list else None
         saved = read_corrections(correction) if not isinstance(correction, bool) and Path(correction).exists() else {}
-        if any(site.model != classifier.model.digest() for site in saved.values()):
+        if any(site.model != classifier.digest for site in saved.values()):
             raise CrownmapError(f"{correction} was estimated for another species model. Delete it, or name a new file.")
         return cls(Naming(classifier, None, listed, coverage), saved, bool(correction))
 
@@ -86,10 +86,10 @@ def _survey(
     return classifier.survey(concatenated([marker, *found]), site)
 
 
-def naming_key(naming: Naming, digest: str) -> list[Any]:
+def naming_key(naming: Naming) -> list[Any]:
     """All that a naming's answers depend on. A site that does not depart is named without its correction."""
     correction = asdict(naming.correction) if naming.correction and naming.correction.departure else None
-    return [digest, correction, naming.listed and asdict(naming.listed), naming.coverage]
+    return [naming.classifier.digest, correction, naming.listed and asdict(naming.listed), naming.coverage]
 
 
 def site_findings(namings: dict[str, Naming], settings: SpeciesSettings) -> list[str]:
