@@ -17,6 +17,7 @@ from crownmap.classify.naming import Naming
 from crownmap.classify.site import read_corrections
 from crownmap.crowns.labels import tree_labels
 from crownmap.scene.bands import NEON_WAVELENGTHS
+from crownmap.workflows.benchmark.transfer import read_spectra
 from crownmap.workflows.dataset import Plot
 from crownmap.workflows.training import labelled_samples
 
@@ -273,3 +274,19 @@ def test_bands_that_do_not_cover_the_model(small, tmp_path, cli):
     crowns = crowns_in(tmp_path / "out/crowns.gpkg")
     assert len(crowns) > 10
     assert crowns["taxonID"].isna().all()
+
+
+def test_a_table_of_spectra_reads_the_same_with_its_columns_sorted(tmp_path):
+    pixels = np.random.default_rng(0).integers(100, 5000, (4, 369))
+    table = pd.DataFrame(pixels, columns=[f"band_{band}" for band in range(1, 370)])
+    table = table.assign(indvdID=list("aabb"), siteID="JERC", taxonID="PIPA2")
+    table.to_csv(tmp_path / "plain.csv", index=False)
+    table.sort_index(axis=1).to_csv(tmp_path / "sorted.csv", index=False)
+    plain, by_name = (read_spectra(tmp_path / name, load_classifier()) for name in ("plain.csv", "sorted.csv"))
+    np.testing.assert_array_equal(by_name.features["spectrum"], plain.features["spectrum"])
+
+
+def test_training_again_changes_a_classifiers_digest(small):
+    classifier = METHODS["stanford-ccb"](trees=2, pixels_per_class=20)
+    samples = samples_of(small, classifier)
+    assert classifier.fit(samples).digest != classifier.fit(samples[np.arange(3, len(samples))]).digest

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import geopandas as gpd
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import shapely
 
 from crownmap import CrownmapError, CrownmapWarning, read_crowns, write_crowns
 from crownmap.crowns.labels import tree_labels
-from crownmap.crowns.table import no_crowns
+from crownmap.crowns.reading import read_crowns_on_images
 from crownmap.crowns.writing import OUTPUT_SUFFIXES
 
 
@@ -22,9 +24,19 @@ def test_every_format_reads_back_in_each_crs(small, tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", OUTPUT_SUFFIXES)
-def test_no_crowns_make_a_valid_file(tmp_path, suffix):
-    write_crowns(no_crowns("EPSG:32617"), tmp_path / f"c{suffix}")
+def test_no_crowns_make_a_valid_file(small, tmp_path, suffix):
+    write_crowns(small.stand.trees[:0], tmp_path / f"c{suffix}")
     assert [len(table) for table in read_crowns(tmp_path / f"c{suffix}")] == [0]
+
+
+@pytest.mark.parametrize("suffix", OUTPUT_SUFFIXES)
+def test_every_column_of_a_run_keeps_its_values(tmp_path, suffix):
+    (crowns,) = read_crowns(Path(__file__).parent / "formats/run-1/crowns.gpkg")
+    crowns["dead_probability"] = 0.25
+    write_crowns(crowns, tmp_path / f"c{suffix}")
+    (again,) = read_crowns(tmp_path / f"c{suffix}")
+    columns = crowns.columns.drop("geometry")
+    pd.testing.assert_frame_equal(again[columns], crowns[columns], check_dtype=False)
 
 
 def test_odd_shapes_and_ids(tmp_path):
@@ -50,7 +62,7 @@ def test_odd_shapes_and_ids(tmp_path):
 )
 def test_boxes_in_pixels_are_placed_by_their_image(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    (crowns,) = read_crowns(tmp_path / name, images={"photo.tif": ((0.1, 0, 1000, 0, -0.1, 2000), "EPSG:32617")})
+    (crowns,) = read_crowns_on_images(tmp_path / name, {"photo.tif": ((0.1, 0, 1000, 0, -0.1, 2000), "EPSG:32617")})
     assert crowns.total_bounds == pytest.approx([1001, 1992, 1005, 1998])
     with pytest.raises(CrownmapError, match="not among the inputs"):
         read_crowns(tmp_path / name)

@@ -8,7 +8,16 @@ import shapely
 from affine import Affine
 from helpers import write_raster
 
-from crownmap import CrownmapError, assess_map, classify_crowns, label_crowns, train_species, write_crowns
+from crownmap import (
+    CrownmapError,
+    assess_map,
+    classify_crowns,
+    draw_sample,
+    label_crowns,
+    rank_for_visit,
+    train_species,
+    write_crowns,
+)
 from crownmap.workflows.field.stems import read_stems
 
 X, Y = 500_000, 4_000_000
@@ -148,6 +157,12 @@ def test_doubtful_trees_go_on_the_gps(mapped, tmp_path, cli):
     assert waypoints.to_crs(32617).within(chosen.geometry, align=False).all()
     assert chosen["probability"].mean() < mapped[1]["probability"].mean() - 0.1
     assert "field notes" in cli("field", "rank", mapped[0], "--out", tmp_path / "visit.gpx", status=1).err
+
+
+def test_trees_to_visit_come_from_a_table_as_from_its_file(mapped):
+    path, crowns = mapped
+    for choose in (rank_for_visit, draw_sample):
+        assert list(choose(crowns.reset_index(), 40)["indvdID"]) == list(choose(path, 40)["indvdID"])
 
 
 def test_a_checked_sample_recovers_the_maps_accuracy(mapped, tmp_path, cli):

@@ -82,6 +82,6 @@ def assess(
     from crownmap.workflows.field.visits import assess_map
 
     guard({"out": out, "sheet": sheet})
-    overall, shares = assess_map(sheet, out)
+    overall, shares = assess_map(sheet, out=out)
     print(f"Accuracy {overall['accuracy']:.3f} (95% interval {overall['low']:.3f} to {overall['high']:.3f})")
     print_frame(shares.reset_index(names="taxon"))

@@ -26,15 +26,18 @@ LABEL_COLUMNS = {ID: ID_NAMES, "taxonID": TAXON_NAMES, "scientificName": NAME_NA
 # For each image's file name: the affine coefficients from its pixels to the map, and its CRS.
 Images = Mapping[str, tuple[Sequence[float], str | None]]
 
-_NUMERIC = ("score", "height_m", "area_m2", "diameter_m", "top_x", "top_y", "probability", "genus_probability")
+_MEASURES = ("score", "height_m", "area_m2", "diameter_m", "top_x", "top_y")
+_NUMERIC = (*_MEASURES, "probability", "genus_probability", "dead_probability")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_crowns(paths: Paths, *, images: Images | None = None) -> list[gpd.GeoDataFrame]:
-    """Read crowns from files or folders into one table for each CRS, with valid polygons and text ids.
+def read_crowns(paths: Paths) -> list[gpd.GeoDataFrame]:
+    """Read crowns from files or folders into one table for each CRS, with valid polygons and text ids."""
+    return read_crowns_on_images(paths, {})
 
-    `images` places boxes that are given in an image's pixels.
-    """
+
+def read_crowns_on_images(paths: Paths, images: Images) -> list[gpd.GeoDataFrame]:
+    """As `read_crowns`, and also boxes that are given in the pixels of these images."""
     files = find_files(paths, CROWN_SUFFIXES)
     named = set(as_paths(paths))
     # In a folder, a CSV file is crowns only where nothing else is; beside GIS files it holds field data.
@@ -48,7 +51,7 @@ def read_crowns(paths: Paths, *, images: Images | None = None) -> list[gpd.GeoDa
         raise CrownmapError(f"No crown files in {some(as_paths(paths))}. Give one of {', '.join(CROWN_SUFFIXES)}.")
     by_crs: dict[str | None, list[gpd.GeoDataFrame]] = {}
     for file in files:
-        for layer in _layers(file, images or {}):
+        for layer in _layers(file, images):
             crowns = tidy_crowns(layer, file.name)
             by_crs.setdefault(crs_of(crowns), []).append(crowns)
     return [pd.concat(parts, ignore_index=True) for parts in by_crs.values()]
@@ -150,7 +153,7 @@ def _in_map_coordinates(boxes: pd.DataFrame, file: Path, images: Images) -> list
     if unplaced:
         problem = f"{file} has boxes in the pixels of {some(unplaced)}, which is not among the inputs."
         if not layers:
-            raise CrownmapError(f"{problem} Add that image.")
+            raise CrownmapError(f"{problem} Give the file to a command or function that also gets that image.")
         warn(f"{problem} Those boxes are left out.")
     return layers
 

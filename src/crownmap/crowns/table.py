@@ -34,12 +34,6 @@ def crown_table(
     return gpd.GeoDataFrame(columns, geometry=gpd.array.GeometryArray(geometry), crs=crs)
 
 
-def no_crowns(crs: str | None) -> gpd.GeoDataFrame:
-    """The empty table."""
-    nothing = np.empty(0)
-    return crown_table(np.empty(0, object), crs, tops=np.empty((0, 2)), score=nothing, height=nothing, at_edge=nothing)
-
-
 def position_ids(points: np.ndarray, crs: str | None) -> list[str]:
     """Ids from the EPSG code and a position in decimetres. Crowns at one position are numbered in order.
 

@@ -11,7 +11,7 @@ import shapely
 from crownmap.base.crs import crs_label, crs_of
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths
-from crownmap.crowns.reading import read_crowns, tidy_crowns
+from crownmap.crowns.reading import read_crowns_on_images, tidy_crowns
 from crownmap.crowns.table import ID, boxes_of, in_crs
 from crownmap.scene.scene import Scene, image_places
 
@@ -23,7 +23,7 @@ def as_crown_tables(crowns: Crowns, scenes: Sequence[Scene]) -> list[gpd.GeoData
     given = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else crowns
     if isinstance(given, list | tuple) and given and isinstance(given[0], gpd.GeoDataFrame):
         return [tidy_crowns(table, "the crowns") for table in given]
-    return read_crowns(crowns, images=image_places(scenes))
+    return read_crowns_on_images(crowns, image_places(scenes))
 
 
 def gathered(tables: Sequence[gpd.GeoDataFrame], crs: str | None) -> gpd.GeoDataFrame:

@@ -1,5 +1,6 @@
 """How the default classifier fares at sites, and on species, that it never saw."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -50,7 +51,8 @@ def transfer_scores(trial: Trial, spectra: PathLike | None = None) -> pd.DataFra
 def read_spectra(path: PathLike, model: Classifier) -> Samples:
     """Trees from a table of pixels: id, site, taxon, and NEON's bands as band_1, band_2... in reflectance x 10,000."""
     table = read_table(path, {ID: ID_NAMES, "siteID": ("site",), "taxonID": TAXON_NAMES}, {"scientificName": ()})
-    bands = [name for name in table.cells if name.casefold().startswith("band")]
+    numbers = {name: int(found[1]) for name in table.cells if (found := re.fullmatch(r"(?i)band\D*(\d+)", name))}
+    bands = sorted(numbers, key=numbers.__getitem__)
     wavelengths = neon_wavelengths(len(bands))
     if not wavelengths:
         raise CrownmapError(f"{path} has {len(bands)} band columns. It needs NEON's 369 or 426, as band_1, band_2...")

@@ -9,14 +9,14 @@ import shapely
 
 from crownmap.base.crs import WGS84, crs_of
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import PathLike, Paths, atomic
-from crownmap.base.tables import read_table, write_table
+from crownmap.base.files import PathLike, atomic
+from crownmap.base.tables import TABLE_SUFFIXES, read_table, write_table
 from crownmap.crowns.reading import read_crowns
 from crownmap.crowns.table import ID
 from crownmap.crowns.taxonomy import OTHER, one_spelling
 from crownmap.crowns.writing import write_crowns, write_gis
 from crownmap.score.shares import stratified_estimates
-from crownmap.workflows.placing import gathered
+from crownmap.workflows.placing import Crowns, as_crown_tables, gathered
 
 _SPACING_M = 15.0
 _SHEET_COLUMNS = (
@@ -32,18 +32,18 @@ _SHEET_COLUMNS = (
 )
 
 
-def _named_crowns(path: Paths, count: int) -> gpd.GeoDataFrame:
+def _named_crowns(given: Crowns, count: int) -> gpd.GeoDataFrame:
     if count < 1:
         raise CrownmapError(f"The number of trees must be at least 1, not {count}.")
-    tables = read_crowns(path)
+    tables = as_crown_tables(given, [])
     crowns = gathered(tables, crs_of(tables[0]))
     if not {"taxonID", "probability"} <= set(crowns) or crowns["probability"].isna().all():
-        raise CrownmapError(f"{path} has no predicted species. Give the crowns of `crownmap run` or `classify`.")
+        raise CrownmapError("The crowns have no predicted species. Give those of `crownmap run` or `classify`.")
     named = crowns[crowns["probability"].notna()].drop_duplicates(ID).sort_values(ID).reset_index(drop=True)
     return named.rename(columns={"taxonID": "mapped_taxonID"})
 
 
-def rank_for_visit(crowns: Paths, count: int = 50) -> gpd.GeoDataFrame:
+def rank_for_visit(crowns: Crowns, count: int = 50) -> gpd.GeoDataFrame:
     """The crowns whose names would teach the model most: doubtful, large, whole, varied and 15 m apart."""
     trees = _named_crowns(crowns, count)
     # A small or cut crown gives a mixed spectrum, and is hard to find from the ground.
@@ -67,7 +67,7 @@ def rank_for_visit(crowns: Paths, count: int = 50) -> gpd.GeoDataFrame:
     return trees.iloc[(chosen + passed)[:count]]
 
 
-def draw_sample(crowns: Paths, count: int = 100, *, seed: int = 0) -> gpd.GeoDataFrame:
+def draw_sample(crowns: Crowns, count: int = 100, *, seed: int = 0) -> gpd.GeoDataFrame:
     """A random sample stratified by mapped taxon: two trees from each, the rest by the root of its size."""
     trees = _named_crowns(crowns, count)
     sizes = trees["mapped_taxonID"].value_counts()
@@ -104,10 +104,10 @@ def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
         write_crowns(sheet, scratch.with_suffix(".csv"))
 
 
-def assess_map(sheet: PathLike, out: PathLike | None = None) -> tuple[pd.Series, pd.DataFrame]:
+def assess_map(sheet: PathLike, *, out: PathLike | None = None) -> tuple[pd.Series, pd.DataFrame]:
     """The map's accuracy, and error-adjusted species shares, from a sample whose `taxonID` was filled in."""
     columns = ("mapped_taxonID", "stratum_size", "taxonID")
-    if Path(sheet).suffix.lower() in (".csv", ".xlsx", ".txt", ".tsv"):
+    if Path(sheet).suffix.lower() in TABLE_SUFFIXES:
         table = read_table(sheet, {"mapped_taxonID": (), "stratum_size": (), "taxonID": ("field_taxonID",)})
         values = table.text(columns[0], required=True), table.numbers(columns[1], required=True), table.text(columns[2])
         rows = pd.DataFrame(dict(zip(columns, values)))
