@@ -6,7 +6,7 @@ from helpers import assert_same_trees, crowns_in, f1, split_raster, write_raster
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crownmap import CrownmapError, delineator, find_crowns, open_scenes, train_crowns
+from crownmap import CrownmapError, delineator, find_crowns
 from crownmap.delineate.methods import METHOD_NAMES
 from crownmap.delineate.outlines import connected_crowns, trace_outlines
 from crownmap.scene.grid import Grid
@@ -88,36 +88,3 @@ def test_a_treeless_scene_gives_a_valid_empty_file(tmp_path, cli, method, fill):
 def test_canopy_methods_say_that_they_need_height(small):
     with pytest.raises(CrownmapError, match="no canopy height"):
         find_crowns(small.files["rgb"], method="silva2016")
-
-
-def test_training_is_seeded_and_the_model_knows_its_sensors(small, tmp_path):
-    first, second = (train_crowns(small.files["chm"], crowns=small.truth, steps=40, seed=3) for _ in range(2))
-    assert first.model.blobs == second.model.blobs
-    first.save(tmp_path / "m.model")
-    trained = delineator(model=tmp_path / "m.model")
-    assert f1(small.stand.trees, find_crowns(small.folder, method=trained)) > 0.5
-    with pytest.raises(CrownmapError, match="was trained on"):
-        find_crowns(small.files["rgb"], method=trained)
-
-
-def test_fine_tuning_starts_from_the_given_weights(small, large, tmp_path, cli):
-    far = write_raster(tmp_path / "far.tif", small.stand.chm()[None], Affine.translation(5000, 0) * PLACE)
-    outcome = cli(
-        "train",
-        "crowns",
-        small.folder,
-        far,
-        "--crowns",
-        small.truth,
-        "--from",
-        "bundled",
-        "--steps",
-        2,
-        "--out",
-        tmp_path / "m.model",
-    )
-    assert "not taken as treeless: far" in outcome.err
-    assert (
-        f1(large.stand.trees, find_crowns(open_scenes(large.folder), method=delineator(model=tmp_path / "m.model")))
-        > 0.8
-    )

@@ -27,7 +27,7 @@ class Block(nn.Module):
 
 def image_classifier(backbone: str, classes: int) -> nn.Module:
     """A ResNet-18 or ResNet-34 with the backbone's weights ('none' for random ones) and a fresh last layer."""
-    weights = {} if backbone == "none" else _pretrained_weights(backbone)
+    weights = {} if backbone == "none" else pretrained_weights(backbone)
     layers: OrderedDict[str, nn.Module] = OrderedDict(
         conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False), bn1=nn.BatchNorm2d(64), act=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1)
     )
@@ -44,7 +44,7 @@ def image_classifier(backbone: str, classes: int) -> nn.Module:
     return nn.Sequential(network, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.3), nn.Linear(512, classes))
 
 
-def _pretrained_weights(backbone: str) -> dict[str, Tensor]:
+def pretrained_weights(backbone: str) -> dict[str, Tensor]:
     """Weights from a .safetensors file, a folder that holds model.safetensors, or a Hugging Face model name."""
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file

@@ -24,13 +24,19 @@ class Example:
     spectral: np.ndarray
     boxes: np.ndarray
     extent: np.ndarray
+    simulated: bool = False
+
+    @cached_property
+    def sensors(self) -> np.ndarray:
+        """Whether it has colour, height and spectra."""
+        return np.array([np.isfinite(layer).any() for layer in (self.colour, self.heights, self.spectral)])
 
     @cached_property
     def weight(self) -> float:
         """How often it is drawn: by the root of its boxes, so that neither dense nor open stands swamp the other,
         and more often where it has more sets of sensors to teach.
         """
-        return math.sqrt(len(self.boxes)) * (2.5 if np.isfinite(self.spectral[0]).any() else 1)
+        return math.sqrt(len(self.boxes)) * (2.5 if self.sensors[2] else 1)
 
 
 def examples_from(scene: Scene, boxes: np.ndarray) -> Iterator[Example]:

@@ -1,6 +1,7 @@
 """From annotated scenes to a finished detector."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,25 +9,27 @@ from crownmap.base.errors import CrownmapError, require_extra
 from crownmap.base.progress import track
 from crownmap.delineate.detector.detector import GRAPH, Detector
 from crownmap.delineate.detector.examples import Example, examples_from
-from crownmap.delineate.detector.inputs import INDICES, WAVELENGTHS
-from crownmap.models.file import ModelFile
-from crownmap.models.onnx_graph import export_graph, graph_weights, run_graph
+from crownmap.delineate.detector.inputs import WAVELENGTHS
+from crownmap.models.file import BUNDLED, ModelFile, read_model
+from crownmap.models.onnx_graph import run_graph
 from crownmap.scene.scene import Scene
+from crownmap.score.boxes import box_area
 from crownmap.score.crowns import in_plot
 
-FRESH_STEPS = 3000
+FRESH_STEPS = 3600
 TUNING_STEPS = 600
+PRETRAINED = BUNDLED / "start.model"
+_SMALL_WINDOW, _LARGE_WINDOW = 96, 144  # pixels
 _MAX_THRESHOLD_EXAMPLES = 300
 
 
 def fit_detector(
     plots: Sequence[tuple[Scene, np.ndarray]], *, start: Detector | None = None, steps: int | None = None, seed: int = 0
 ) -> Detector:
-    """Train on scenes and their boxes, afresh or from the weights of `start`."""
+    """Train on scenes and their boxes, from the weights of `start` or else from a network that saw no real plot."""
     require_extra("train", "Training a crown detector", "torch", "onnx")
-    import torch
-
     from crownmap.delineate.detector.network import CrownNetwork
+    from crownmap.delineate.detector.rendering import simulated_examples
     from crownmap.delineate.detector.training import fit_network
 
     steps = (TUNING_STEPS if start else FRESH_STEPS) if steps is None else steps
@@ -35,20 +38,11 @@ def fit_detector(
     examples = [example for plot in track(plots, "Reading plots") for example in examples_from(*plot)]
     if not examples:
         raise CrownmapError("No crown lies on the imagery, so there is nothing to train on. Check their CRS.")
-    torch.manual_seed(seed)
-    network = CrownNetwork()
-    if start:
-        weights = graph_weights(start.model.blobs[GRAPH])
-        network.load_state_dict(
-            {k: torch.from_numpy(weights[k]) if k in weights else v for k, v in network.state_dict().items()}
-        )
-    fit_network(network, examples, steps=steps, rate=1e-3 if start else 4e-3, seed=seed)
-    blank = {"colour": (3, 64), "height": (1, 32), "spectral": (INDICES, 32)}
-    graph = export_graph(
-        network,
-        {name: torch.zeros(1, bands, size, size) for name, (bands, size) in blank.items()},
-        {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in [*blank, "output"]},
-    )
+    origin = start.model if start else read_model(PRETRAINED, "pretraining")
+    network = CrownNetwork.of(origin.blobs[GRAPH])
+    simulated = [] if start else simulated_examples(steps // 8, seed)
+    fit_network(network, partial(_batches, examples, simulated), steps=steps, rate=5e-4 if start else 1.5e-3, seed=seed)
+    graph = network.to_graph()
     sensors = {sensor for scene, _ in plots for sensor in scene.sensors}
     threshold = _matching_threshold(graph, examples[:: len(examples) // _MAX_THRESHOLD_EXAMPLES + 1])
     inherited = start.model.manifest["training_plots"] if start else []
@@ -60,11 +54,27 @@ def fit_detector(
         "threshold": threshold,
         "training_plots": list(dict.fromkeys([*inherited, *(scene.name for scene, boxes in plots if len(boxes))])),
         "training_crowns": sum(len(boxes) for _, boxes in plots),
-        "started_from": start.describe()["model"] if start else None,
+        "started_from": origin.digest(),
         "steps": steps,
         "seed": seed,
     }
     return Detector(ModelFile(manifest, blobs={GRAPH: graph}), threshold)
+
+
+def _batches(
+    real: Sequence[Example], simulated: Sequence[Example], random: np.random.Generator
+) -> list[tuple[Sequence[Example], int]]:
+    """Small windows of real patches, and a large one: on small ones alone the network leans on their edges."""
+
+    def drawn(examples: Sequence[Example], weights: np.ndarray, count: int) -> list[Example]:
+        return [examples[index] for index in random.choice(len(examples), count, p=weights / weights.sum())]
+
+    weights, areas = np.array([(example.weight, box_area(example.extent)) for example in real]).T
+    if simulated and random.random() < 0.6:
+        large = drawn(simulated, np.ones(len(simulated)), 1)
+    else:
+        large = drawn(real, weights * areas, 1)
+    return [(drawn(real, weights, 6), _SMALL_WINDOW), (large, _LARGE_WINDOW)]
 
 
 def _matching_threshold(graph: bytes, examples: Sequence[Example]) -> float:

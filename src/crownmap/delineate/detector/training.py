@@ -1,6 +1,6 @@
 """Fitting the network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,22 +12,38 @@ from crownmap.delineate.detector.examples import Example
 from crownmap.delineate.detector.network import CrownNetwork, local_maximum
 from crownmap.delineate.detector.samples import draw_batch
 
-BATCH = 8
+# Patches, and the side in pixels of the window to cut from each.
+Batch = tuple[Sequence[Example], int]
 
 
-def fit_network(network: CrownNetwork, examples: Sequence[Example], *, steps: int, rate: float, seed: int) -> None:
-    """Train in place under a rate that rises, holds and falls to zero, on a GPU if there is one."""
+def fit_network(
+    network: CrownNetwork,
+    choose: Callable[[np.random.Generator], list[Batch]],
+    *,
+    steps: int,
+    rate: float,
+    seed: int,
+    normalising_steps: int = 0,
+) -> None:
+    """Train in place on the batches that `choose` gives each step, on a GPU if there is one.
+
+    The rate rises, holds and falls to zero. After `normalising_steps` the batch statistics are frozen, so that
+    batches may be small and unlike each other.
+    """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     random = np.random.default_rng(seed)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     with task("Training the detector", steps, "steps") as advance:
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.03 * steps), 1, (steps - step) / (0.8 * steps))
-            batch = [part.to(device) for part in draw_batch(examples, BATCH, random)]
-            inputs = [part.contiguous(memory_format=torch.channels_last) for part in batch[:3]]
-            network.zero_grad()
-            _loss(network(*inputs), *batch[3:]).backward()
+            network.train(step < normalising_steps).zero_grad()
+            batches = choose(random)
+            pixels = np.array([len(examples) * canvas**2 for examples, canvas in batches])
+            for (examples, canvas), share in zip(batches, pixels / pixels.sum()):
+                batch = [part.to(device) for part in draw_batch(examples, canvas, random)]
+                inputs = [part.contiguous(memory_format=torch.channels_last) for part in batch[:3]]
+                (float(share) * _loss(network(*inputs), *batch[3:])).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 10)
             optimiser.step()
             advance(1)
