@@ -35,7 +35,7 @@ Correction = Annotated[
 NoCorrection = Annotated[bool, Option("--no-correction", help="Treat the site as one that the model was trained at.")]
 Coverage = Annotated[float, Option(help="Probability that a crown's taxa_set holds the truth.")]
 Seed = Annotated[int, Option(help="Seed of all random choices.")]
-Steps = Annotated[int | None, Option(help="Training steps of the detector: 3,600 afresh, 600 with --from.")]
+Steps = Annotated[int | None, Option(help="Training steps of the detector: 2,400 afresh, 600 with --from.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME", help="For jeepers-treepers: a hub ResNet, its folder, or 'none'.")
 ]

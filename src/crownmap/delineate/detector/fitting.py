@@ -16,7 +16,7 @@ from crownmap.scene.scene import Scene
 from crownmap.score.boxes import box_area
 from crownmap.score.crowns import in_plot
 
-FRESH_STEPS = 3600
+FRESH_STEPS = 2400
 TUNING_STEPS = 600
 PRETRAINED = BUNDLED / "start.model"
 _SMALL_WINDOW, _LARGE_WINDOW = 96, 144  # pixels
