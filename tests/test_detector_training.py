@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from affine import Affine
@@ -15,6 +17,7 @@ from crownmap.models.onnx_graph import run_graph
 from crownmap.score.matching import detections
 
 PLACE = Affine(1, 0, 500_000, 0, -1, 4_000_040)
+VERSION_1 = Path(__file__).parent / "formats" / "crowns-1.model"
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +55,9 @@ def test_the_starting_network_finds_trees_in_forests_it_never_saw(forests):
     assert 2 * matched / total > 0.7
 
 
-@pytest.mark.parametrize(("path", "task"), [(PRETRAINED, "pretraining"), (BUNDLED / "crowns.model", "crowns")])
+@pytest.mark.parametrize(
+    ("path", "task"), [(PRETRAINED, "pretraining"), (BUNDLED / "crowns.model", "crowns"), (VERSION_1, "crowns")]
+)
 def test_a_stored_network_loads_into_pytorch_whole(path, task):
     random, graph = np.random.default_rng(0), read_model(path, task).blobs[GRAPH]
     shapes = {"colour": (1, 3, 64, 96), "height": (1, 1, 32, 48), "spectral": (1, 6, 32, 48)}
