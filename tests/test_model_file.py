@@ -1,8 +1,11 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import f1
 from hypothesis import given
@@ -90,3 +93,19 @@ def test_version_1_run_folders_open(small, tmp_path, cli):
         tmp_path / "r.html",
     )
     assert "Species shares" in (tmp_path / "r.html").read_text()
+
+
+def fields(run):
+    tables = {name: pd.read_csv(run / name) for name in ("probabilities.csv", "species.csv", "aoi.csv")}
+    tables["crowns.gpkg"] = gpd.read_file(run / "crowns.gpkg", layer="crowns")
+    tables["run.json"] = pd.json_normalize(json.loads((run / "run.json").read_text()))
+    return {(name, column) for name, table in tables.items() for column in table}
+
+
+def test_a_run_over_a_version_1_folder_keeps_every_field(small, tmp_path, cli):
+    run = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    small.stand.trees.dissolve().envelope.to_frame("geometry").assign(name="plot").to_file(tmp_path / "aoi.gpkg")
+    options = ["--method", "silva2016", "--species-model", FORMATS / "species-1.model", "--aoi", tmp_path / "aoi.gpkg"]
+    cli("run", small.folder, "--out", run, *options)
+    assert str(small.folder) in json.loads((run / "run.json").read_text())["inputs"][0]["path"]
+    assert fields(run) >= fields(FORMATS / "run-1")
