@@ -276,12 +276,25 @@ def test_bands_that_do_not_cover_the_model(small, tmp_path, cli):
     assert crowns["taxonID"].isna().all()
 
 
-def test_a_table_of_spectra_reads_the_same_with_its_columns_sorted(tmp_path):
+def spectra_table():
     pixels = np.random.default_rng(0).integers(100, 5000, (4, 369))
     table = pd.DataFrame(pixels, columns=[f"band_{band}" for band in range(1, 370)])
-    table = table.assign(indvdID=list("aabb"), siteID="JERC", taxonID="PIPA2")
-    table.to_csv(tmp_path / "plain.csv", index=False)
-    table.sort_index(axis=1).to_csv(tmp_path / "sorted.csv", index=False)
+    return table.assign(indvdID=list("aabb"), siteID="JERC", taxonID="PIPA2")
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [(spectra_table().head(0), "no pixels"), (spectra_table().assign(siteID=""), "siteID is missing")],
+)
+def test_an_incomplete_table_of_spectra_is_refused(tmp_path, table, cause):
+    table.to_csv(tmp_path / "spectra.csv", index=False)
+    with pytest.raises(CrownmapError, match=cause):
+        read_spectra(tmp_path / "spectra.csv", load_classifier())
+
+
+def test_a_table_of_spectra_reads_the_same_with_sorted_columns_and_semicolons(tmp_path):
+    spectra_table().to_csv(tmp_path / "plain.csv", index=False)
+    spectra_table().sort_index(axis=1).to_csv(tmp_path / "sorted.csv", index=False, sep=";")
     plain, by_name = (read_spectra(tmp_path / name, load_classifier()) for name in ("plain.csv", "sorted.csv"))
     np.testing.assert_array_equal(by_name.features["spectrum"], plain.features["spectrum"])
 

@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -67,13 +68,14 @@ class Table:
         if commas or (self.decimal_comma and either.any() and not points):
             dotted = text.str.fullmatch(grouped % "[.]" + r"(?:,\d+)?")
             return text.mask(dotted, text.str.replace(".", "")).str.replace(",", ".")
-        if self.decimal_comma and not points and not self._has_decimal_points():
+        if self.decimal_comma and not points and not self._has_decimal_points:
             doubtful = text.str.fullmatch(grouped % "[.]")
             self.refuse(column, doubtful, "could be a decimal or thousands. Use a decimal comma, or drop the point")
         if not points and not text.str.contains(",.*,").any():
             self.refuse(column, either, "could be a decimal or thousands. Write it with a decimal point and no comma")
         return text.mask(text.str.fullmatch(grouped % "," + r"(?:\.\d+)?"), text.str.replace(",", ""))
 
+    @cached_property
     def _has_decimal_points(self) -> bool:
         plain = r"-?(?:\d*\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d+)"
         return any(cells.str.fullmatch(plain).any() for _, cells in self.cells.items())

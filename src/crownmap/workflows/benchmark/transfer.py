@@ -56,9 +56,12 @@ def read_spectra(path: PathLike, model: Classifier) -> Samples:
     wavelengths = neon_wavelengths(len(bands))
     if not wavelengths:
         raise CrownmapError(f"{path} has {len(bands)} band columns. It needs NEON's 369 or 426, as band_1, band_2...")
+    if not len(table):
+        raise CrownmapError(f"{path} has a header and no pixels.")
     pixels = np.column_stack([table.numbers(band, required=True) for band in bands]) / 1e4
     pixels = pixels @ band_weights(wavelengths, model.wavelengths).T
-    rows = pd.DataFrame({name: table.text(name) for name in (ID, "siteID", "taxonID", "scientificName")})
+    rows = pd.DataFrame({name: table.text(name, required=True) for name in (ID, "siteID", "taxonID")})
+    rows["scientificName"] = table.text("scientificName")
     trees = rows.groupby(ID).first().rename(columns={"siteID": "site"})
     # Without names, a code's first two letters are read as a trained genus, as USDA codes are built.
     genus = {code[:2]: name for code, name in zip(model.classes, model.genera)}
