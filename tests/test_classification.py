@@ -303,3 +303,11 @@ def test_training_again_changes_a_classifiers_digest(small):
     classifier = METHODS["stanford-ccb"](trees=2, pixels_per_class=20)
     samples = samples_of(small, classifier)
     assert classifier.fit(samples).digest != classifier.fit(samples[np.arange(3, len(samples))]).digest
+
+
+def test_training_on_many_taxa_with_few_trees_is_quiet(large, recwarn):
+    classifier = METHODS["crownmap"]()
+    samples = samples_of(large, classifier)[np.arange(30)]
+    samples.table["taxonID"] = [f"T{tree % 20}" for tree in range(30)]
+    assert len(classifier.fit(samples).classes) == 20
+    assert not [warning for warning in recwarn if "sklearn" in warning.filename]

@@ -1,5 +1,6 @@
 """The interface that every species classifier shares."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -120,7 +121,10 @@ class Classifier:
         if samples.has("hsi").any():
             spectra = pd.DataFrame(samples.features["spectrum"]).groupby(target).median()
             self.model.arrays["typical_spectra"] = spectra.to_numpy(np.float32)
-        self._fit(samples, target)
+        with warnings.catch_warnings():
+            # With two trees a species, scikit-learn suspects a regression, once for each tree of a forest.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            self._fit(samples, target)
         self.__dict__.pop("digest", None)
         return self
 
