@@ -28,7 +28,7 @@ class Detector:
     """Finds boxes from whichever sensors a scene has. Get one from `load` or `train_crowns`."""
 
     name: ClassVar[str] = "detector"
-    tile_size: ClassVar[float] = 350.0
+    tile_size: ClassVar[float] = 200.0  # keeps a worker to about 1 GB
     buffer: ClassVar[float] = 40.0  # the network's field of view, beyond the boxes that can touch a window's own
     model: ModelFile = field(repr=False)
     threshold: float
