@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every accuracy figure in docs/results.md. About two hours on 2 cores; it resumes if interrupted.
+# Every accuracy figure in docs/results.md. One to two hours on 2 cores; it resumes if interrupted.
 set -euo pipefail
 data=${CROWNMAP_DATA:-../shared/data}
 boxes=$data/other-sites/boxes

@@ -185,8 +185,9 @@ def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int]
             )
         if separator and any(cell.count("\n") > 1 and cell.count(separator) >= 2 * (width - 1) > 0 for cell in row):
             raise CrownmapError(f"{file}, line {line}: a quote is never closed, so later rows run into it. Close it.")
-    cells = pd.DataFrame(body, index=range(header + 2, len(rows) + 1)).reindex(columns=range(width))
-    cells = cells.fillna("").astype(str).apply(_clean) if len(cells) else cells.astype(str)
+    padded = [row[:width] + [""] * (width - len(row)) for row in body]
+    cells = pd.DataFrame(padded, index=range(header + 2, len(rows) + 1), columns=range(width))
+    cells = cells.astype(str).apply(_clean) if len(cells) else cells.astype(str)
     repeated_header = (cells == names[:width]).all(axis=1)
     cells = cells[(cells != "").any(axis=1) & ~repeated_header]
     if len(cells) and re.match(r"(?i)(grand )?(totals?|sum)\W*$", next(filter(None, cells.iloc[-1]))):

@@ -179,6 +179,8 @@ def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:
     crs = crs_of(layer)
     crowns = gpd.GeoDataFrame(pd.DataFrame(layer[usable]).drop(columns="geometry"), geometry=geometry[usable], crs=crs)
     crowns = crowns.assign(**{name: as_text(crowns[name]) for name in found}).reset_index(drop=True)
+    # GeoJSON has no column types, so an empty column of numbers would come back as text.
+    crowns = crowns.assign(**{name: np.nan for name in _NUMERIC if name in crowns and crowns[name].isna().all()})
     ids = crowns[ID].to_numpy(object, copy=True) if ID in crowns else np.full(len(crowns), "", object)
     if len(crowns) > 1 and set(ids) == {"0"}:
         ids[:] = ""  # ArcGIS fills a new shapefile's Id column with zeros
