@@ -1,7 +1,6 @@
 """From annotated scenes to a finished detector."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,7 +40,7 @@ def fit_detector(
     origin = start.model if start else read_model(PRETRAINED, "pretraining")
     network = CrownNetwork.of(origin.blobs[GRAPH])
     simulated = [] if start else simulated_examples(steps // 8, seed)
-    fit_network(network, partial(_batches, examples, simulated), steps=steps, rate=5e-4 if start else 1.5e-3, seed=seed)
+    fit_network(network, _batch_chooser(examples, simulated), steps=steps, rate=5e-4 if start else 1.5e-3, seed=seed)
     graph = network.to_graph()
     sensors = {sensor for scene, _ in plots for sensor in scene.sensors}
     threshold = _matching_threshold(graph, examples[:: len(examples) // _MAX_THRESHOLD_EXAMPLES + 1])
@@ -61,20 +60,24 @@ def fit_detector(
     return Detector(ModelFile(manifest, blobs={GRAPH: graph}), threshold)
 
 
-def _batches(
-    real: Sequence[Example], simulated: Sequence[Example], random: np.random.Generator
-) -> list[tuple[Sequence[Example], int]]:
+def _batch_chooser(
+    real: Sequence[Example], simulated: Sequence[Example]
+) -> Callable[[np.random.Generator], list[tuple[Sequence[Example], int]]]:
     """Small windows of real patches, and a large one: on small ones alone the network leans on their edges."""
-
-    def drawn(examples: Sequence[Example], weights: np.ndarray, count: int) -> list[Example]:
-        return [examples[index] for index in random.choice(len(examples), count, p=weights / weights.sum())]
-
     weights, areas = np.array([(example.weight, box_area(example.extent)) for example in real]).T
-    if simulated and random.random() < 0.6:
-        large = drawn(simulated, np.ones(len(simulated)), 1)
-    else:
-        large = drawn(real, weights * areas, 1)
-    return [(drawn(real, weights, 6), _SMALL_WINDOW), (large, _LARGE_WINDOW)]
+
+    def choose(random: np.random.Generator) -> list[tuple[Sequence[Example], int]]:
+        if simulated and random.random() < 0.6:
+            large = _drawn(simulated, np.ones(len(simulated)), 1, random)
+        else:
+            large = _drawn(real, weights * areas, 1, random)
+        return [(_drawn(real, weights, 6, random), _SMALL_WINDOW), (large, _LARGE_WINDOW)]
+
+    return choose
+
+
+def _drawn(examples: Sequence[Example], weights: np.ndarray, count: int, random: np.random.Generator) -> list[Example]:
+    return [examples[index] for index in random.choice(len(examples), count, p=weights / weights.sum())]
 
 
 def _matching_threshold(graph: bytes, examples: Sequence[Example]) -> float:
