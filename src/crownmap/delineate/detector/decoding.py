@@ -10,7 +10,7 @@ from crownmap.score.matching import touching_pairs
 
 _MAX_REACH_CELLS = 35  # 14 m from a cell to its box's side
 _SAME_TREE_IOU = 0.4
-_WIDENING = 1.06  # on plots that it has not seen, the network draws boxes this much too small
+_WIDENING = 1.06  # the network draws boxes about this much too small
 _VOTERS = np.indices((5, 5)).reshape(2, 1, -1) - 2
 
 
