@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 import crownmap
+from crownmap.benchmark.crowns import kept_detector
 from crownmap.delineate.detector.fitting import FRESH_STEPS
 from crownmap.models.file import BUNDLED
-from crownmap.workflows.benchmark.crowns import kept_detector
-from crownmap.workflows.dataset import annotated_plots
+from crownmap.training.plots import annotated_plots
 
 DATA = Path(os.environ.get("CROWNMAP_DATA", Path(__file__).parent / "../../shared/data"))
 BOXES = ["idtrees/train", *(f"other-sites/boxes/{name}" for name in ("OSBS", "SJER", "unreferenced"))]

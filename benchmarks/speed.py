@@ -21,7 +21,7 @@ CROWNMAP = [sys.executable, "-m", "crownmap"]
 IN_PROCESS = """
 import sys, time
 from crownmap import delineator
-from crownmap.workflows.mapping.delineation import delineate_to_file
+from crownmap.mapping.delineation import delineate_to_file
 for _ in range(2):
     start = time.perf_counter()
     count, _ = delineate_to_file(sys.argv[2], sys.argv[3], method=delineator(sys.argv[1], window=3), outlines=True)
@@ -29,8 +29,8 @@ print(count, time.perf_counter() - start)
 """
 SIMULATE = """
 import sys
-from crownmap.workflows.simulate import Stand
-from crownmap.workflows.simulated_files import write_stand
+from crownmap.simulate.stand import Stand
+from crownmap.simulate.files import write_stand
 write_stand(Stand(size=200, density=900), sys.argv[1], sensors=sys.argv[3:], repeat=int(sys.argv[2]))
 """
 

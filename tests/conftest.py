@@ -8,10 +8,12 @@ from helpers import loopback_server
 from hypothesis import settings
 from neon_mock import TOKEN, Neon
 
+from crownmap import open_scenes
 from crownmap.cli import main
 from crownmap.crowns.writing import write_crowns
-from crownmap.workflows.simulate import Stand
-from crownmap.workflows.simulated_files import write_stand
+from crownmap.simulate.files import write_stand
+from crownmap.simulate.stand import Stand
+from crownmap.training.plots import annotated_plots
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -23,6 +25,12 @@ def data():
     if not (folder / "idtrees").is_dir():
         pytest.skip(f"the real data is not in {folder}; set CROWNMAP_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def plots(data):
+    """The IDTReeS training plots."""
+    return annotated_plots(open_scenes(data / "idtrees/train/RemoteSensing", join=False), None)
 
 
 @dataclass

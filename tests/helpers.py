@@ -1,5 +1,6 @@
 """Making altered copies of files, and comparing crowns."""
 
+import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,6 +38,13 @@ def split_raster(path, folder, pieces):
             )
             for n, w in enumerate(windows)
         ]
+
+
+def copy_plots(data, folder, names):
+    for name in names:
+        for file in (data / "idtrees/train/RemoteSensing").glob(f"*/{name}.*"):
+            (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, folder / file.parent.name / file.name)
 
 
 def crowns_in(path):

@@ -20,9 +20,9 @@ from helpers import loopback_server
 import crownmap
 from crownmap.cli.app import app
 from crownmap.delineate.detector import fitting
-from crownmap.workflows.fetch import idtrees
-from crownmap.workflows.simulate import Stand
-from crownmap.workflows.simulated_files import write_stand
+from crownmap.fetch import idtrees
+from crownmap.simulate.files import write_stand
+from crownmap.simulate.stand import Stand
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"```(sh|python)\n(.*?)```", re.S)

@@ -44,7 +44,7 @@ def commands(command=None, name="crownmap"):
 
 
 if __name__ == "__main__":
-    parts = {"names": {name: True for name in crownmap.__all__}, "functions": functions(), "commands": commands()}
+    parts = {"names": dict.fromkeys(crownmap.__all__, True), "functions": functions(), "commands": commands()}
     lines = (
         f' "{part}": {{\n' + ",\n".join(f"  {json.dumps(key)}: {json.dumps(v)}" for key, v in own.items()) + "\n }"
         for part, own in parts.items()

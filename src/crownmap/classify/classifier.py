@@ -14,7 +14,7 @@ from crownmap.base.files import PathLike
 from crownmap.classify.features import blank_sample
 from crownmap.classify.samples import Samples
 from crownmap.classify.spectra import reflectance_of
-from crownmap.crowns.taxonomy import OTHER, genera
+from crownmap.flora.taxonomy import OTHER, genera
 from crownmap.models.file import ModelFile
 from crownmap.scene.bands import IDTREES_WAVELENGTHS, band_weights
 from crownmap.scene.scene import Scene

@@ -13,7 +13,7 @@ from crownmap.classify.default.model import DefaultClassifier, by_class
 from crownmap.classify.samples import Samples
 from crownmap.classify.site import SiteCorrection
 from crownmap.classify.species_list import SpeciesList
-from crownmap.crowns.taxonomy import OTHER
+from crownmap.flora.taxonomy import OTHER
 
 TEXT_COLUMNS = ("taxonID", "scientificName", "genus", "taxa_set")
 SPECIES_COLUMNS = (

@@ -10,7 +10,7 @@ from crownmap.base.files import PathLike
 from crownmap.base.tables import read_table
 from crownmap.classify.classifier import Classifier
 from crownmap.crowns.reading import NAME_NAMES, TAXON_NAMES
-from crownmap.crowns.taxonomy import OTHER, binomial, genus_of
+from crownmap.flora.taxonomy import OTHER, binomial, genus_of
 
 _ABUNDANCE_NAMES = ("share", "proportion", "percent", "count", "n", "frequency", "stems", "trees", "weight", "cover")
 _UNLISTED = 0.01  # no list is complete

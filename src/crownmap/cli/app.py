@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from crownmap.base.version import __version__
-from crownmap.cli import benchmark, fetch, field, inspect, mapping, score, train
+from crownmap.cli import (
+    benchmark_crowns,
+    benchmark_species,
+    fetch,
+    field,
+    inspect,
+    mapping,
+    score,
+    submit,
+    train_crowns,
+    train_species,
+)
 
 
 def _group(summary: str, commands: dict[str, Callable]) -> typer.Typer:
@@ -35,12 +46,12 @@ app = _group(
         "classify": mapping.classify,
         "report": mapping.report,
         "label": field.label,
-        "adapt": train.adapt,
-        "submit": score.submit,
+        "adapt": train_species.adapt,
+        "submit": submit.submit,
     },
 )
 _GROUPS: list[tuple[str, str, dict[str, Callable]]] = [
-    ("train", "Train a model on your own crowns.", {"crowns": train.crowns, "species": train.species}),
+    ("train", "Train a model on your own crowns.", {"crowns": train_crowns.crowns, "species": train_species.species}),
     (
         "field",
         "Choose trees to visit, and check a map.",
@@ -50,7 +61,7 @@ _GROUPS: list[tuple[str, str, dict[str, Callable]]] = [
     (
         "benchmark",
         "Cross-validate methods on spatial folds.",
-        {"crowns": benchmark.crowns, "species": benchmark.species},
+        {"crowns": benchmark_crowns.crowns, "species": benchmark_species.species},
     ),
     ("fetch", "Download data.", {"idtrees": fetch.idtrees, "neon": fetch.neon}),
 ]

@@ -16,7 +16,7 @@ def idtrees(
     mirror: Annotated[str | None, Option(metavar="URL", help="Take the archives from here, not Zenodo.")] = None,
 ) -> None:
     """Download the IDTReeS competition's data."""
-    from crownmap.workflows.fetch.idtrees import RECORD_URL, fetch_idtrees
+    from crownmap.fetch.idtrees import RECORD_URL, fetch_idtrees
 
     for folder in fetch_idtrees(out, ("train",) if train_only else ("train", "test"), url=mirror or RECORD_URL):
         print(folder)
@@ -35,7 +35,7 @@ def neon(
     yes: Annotated[bool, Option("--yes", help="Do not ask before downloading.")] = False,
 ) -> None:
     """Download NEON's airborne data and stems. Needs NEON_TOKEN."""
-    from crownmap.workflows.fetch import neon as api
+    from crownmap.fetch import neon as api
 
     files = api.list_neon_files(site, year, out, products=products or (), aoi=aoi, provisional=provisional)
     missing = api.missing_files(files)

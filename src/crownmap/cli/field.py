@@ -29,7 +29,7 @@ def label(
     from crownmap.base.files import atomic
     from crownmap.base.tables import write_table
     from crownmap.crowns.writing import check_output, write_crowns
-    from crownmap.workflows.field.labelling import label_crowns
+    from crownmap.field.labelling import label_crowns
 
     reasons = check_output(out).with_name(f"{out.stem}_left_out.csv")
     guard({"out": reasons, "crowns": crowns, "stems": stems})
@@ -56,7 +56,7 @@ def _check_sheet(crowns: Path, out: Path) -> None:
 
 def rank(crowns: Map, out: Sheet, count: Count = 50) -> None:
     """List the crowns most worth naming in the field."""
-    from crownmap.workflows.field.visits import rank_for_visit, write_field_sheet
+    from crownmap.field.visits import rank_for_visit, write_field_sheet
 
     _check_sheet(crowns, out)
     trees = rank_for_visit(crowns, count)
@@ -66,7 +66,7 @@ def rank(crowns: Map, out: Sheet, count: Count = 50) -> None:
 
 def sample(crowns: Map, out: Sheet, count: Count = 100, seed: shared.Seed = 0) -> None:
     """Draw a stratified random sample to check the map with."""
-    from crownmap.workflows.field.visits import draw_sample, write_field_sheet
+    from crownmap.field.visits import draw_sample, write_field_sheet
 
     _check_sheet(crowns, out)
     trees = draw_sample(crowns, count, seed=seed)
@@ -79,7 +79,7 @@ def assess(
     out: Annotated[Path | None, Option(metavar="FILE", help="Also write the shares as CSV.")] = None,
 ) -> None:
     """Turn a checked sample into the map's accuracy and adjusted shares."""
-    from crownmap.workflows.field.visits import assess_map
+    from crownmap.field.visits import assess_map
 
     guard({"out": out, "sheet": sheet})
     overall, shares = assess_map(sheet, out=out)

@@ -12,8 +12,8 @@ from crownmap.cli.terminal import exit_if_incomplete, print_table
 def inspect(inputs: SceneArguments, as_json: shared.Json = False) -> None:
     """Tell what was found and paired, and what looks wrong."""
     from crownmap.base.errors import warn
+    from crownmap.scene.inspection import inspect_scenes
     from crownmap.scene.source import SENSOR_NAMES
-    from crownmap.workflows.inspection import inspect_scenes
 
     scenes = inputs.open(join=False, skip_damaged=True)
     plots = inspect_scenes(scenes)

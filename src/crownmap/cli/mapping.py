@@ -13,7 +13,7 @@ from crownmap.cli.terminal import exit_if_incomplete
 
 def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
     """Map a simulated stand. Needs no data or network."""
-    from crownmap.workflows.demo import NOTE, run_demo
+    from crownmap.simulate.demo import NOTE, run_demo
 
     scores = run_demo(out)
     print(NOTE)
@@ -44,7 +44,7 @@ def run(
 ) -> None:
     """Find and name every tree, and write a report."""
     from crownmap.delineate.methods import delineator
-    from crownmap.workflows.mapping.run import map_trees
+    from crownmap.mapping.run import map_trees
 
     record = map_trees(
         inputs.open(skip_damaged=True),
@@ -85,7 +85,7 @@ def delineate(
 ) -> None:
     """Find crowns."""
     from crownmap.delineate.methods import delineator
-    from crownmap.workflows.mapping.delineation import delineate_to_file
+    from crownmap.mapping.delineation import delineate_to_file
 
     count, damaged = delineate_to_file(
         inputs.open(skip_damaged=True),
@@ -125,7 +125,7 @@ def classify(
     from crownmap.base.errors import collected_warnings
     from crownmap.base.files import check_suffix
     from crownmap.crowns.writing import check_output
-    from crownmap.workflows.mapping.classification import classify_crowns
+    from crownmap.mapping.classification import classify_crowns
 
     check_output(out)
     for table in filter(None, (probabilities_out, features)):
@@ -162,7 +162,7 @@ def report(
     model: Annotated[Path | None, model_option("Species")] = None,
 ) -> None:
     """Draw existing crowns over their imagery, as one HTML page."""
-    from crownmap.workflows.reporting import write_report
+    from crownmap.mapping.reporting import write_report
 
     write_report(inputs.open(), crowns, out, probabilities=probabilities, model=model)
     print(f"Report: {out}")

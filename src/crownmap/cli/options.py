@@ -100,6 +100,16 @@ def guard(arguments: dict[str, Any], *more_inputs: Path | None) -> None:
     )
 
 
+def check_model_output(out: Path) -> None:
+    """Fail before training, not after it."""
+    from crownmap.base.errors import CrownmapError
+    from crownmap.crowns.reading import CROWN_SUFFIXES
+
+    # Annotations may be found beside the imagery without being named, so none may be the output.
+    if out.is_dir() or out.suffix.lower() in CROWN_SUFFIXES or any(parent.is_file() for parent in out.parents):
+        raise CrownmapError(f"{out} cannot hold a model. Name a file such as trees.model.")
+
+
 def reads_scenes(command: Callable) -> Callable:
     """Give a command the input options. Its first parameter receives them as `SceneArguments`."""
     shared = inspect.signature(_scene_options).parameters

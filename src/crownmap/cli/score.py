@@ -1,4 +1,4 @@
-"""score and submit."""
+"""score."""
 
 import json
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from crownmap.cli import options as shared
-from crownmap.cli.options import guard, model_option
+from crownmap.cli.options import guard
 from crownmap.cli.terminal import print_frame, print_table
 
 Predicted = Annotated[Path, Argument(metavar="PREDICTED")]
@@ -34,8 +34,8 @@ def crowns(
 ) -> None:
     """Score crowns: IoU, RandCrowns, precision, recall and F1."""
     from crownmap.base.errors import some, warn
+    from crownmap.competition.scoring import score_crowns
     from crownmap.scene.opening import open_scenes
-    from crownmap.workflows.scoring import score_crowns
 
     scenes = open_scenes(plots, resolution=resolution, join=False)
     guard({"predicted": predicted, "truth": truth, "report": report}, *scenes.paths)
@@ -58,7 +58,7 @@ def species(
     as_json: shared.Json = False,
 ) -> None:
     """Score species probabilities: accuracy, macro F1 and cross entropy."""
-    from crownmap.workflows.scoring import score_species
+    from crownmap.competition.scoring import score_species
 
     guard({"predicted": predicted, "truth": truth, "classes": classes, "report": report})
     scores = score_species(predicted, truth, classes=classes, report=report)
@@ -68,20 +68,3 @@ def species(
         _print_by_site(scores.summary(), ("accuracy", "macro_f1", "cross_entropy", "trees"))
         print()
         print_frame(scores.per_class().reset_index(names="taxon"))
-
-
-def submit(
-    dataset: Annotated[Path, Argument(metavar="DATASET", help="The competition's test set, with task1 and task2.")],
-    out: shared.OutFolder,
-    method: shared.CrownMethod = None,
-    crown_model: Annotated[Path | None, model_option("Crown")] = None,
-    species_model: Annotated[Path | None, model_option("Species", "--species-model", "--model")] = None,
-) -> None:
-    """Write the competition's submission files."""
-    from crownmap.delineate.methods import delineator
-    from crownmap.workflows import submission
-
-    for name in submission.submit(
-        dataset, out, method=delineator(method, model=crown_model), species_model=species_model
-    ):
-        print(out / name)

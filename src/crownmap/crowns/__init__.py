@@ -1,1 +1,1 @@
-"""The crown table, its files, and taxonomy."""
+"""The crown table: its columns and its files."""

@@ -8,7 +8,7 @@ from crownmap.base.files import Paths, as_paths
 from crownmap.base.tables import read_table
 from crownmap.crowns.reading import ID_NAMES, LABEL_COLUMNS, NAME_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
-from crownmap.crowns.taxonomy import binomial, one_spelling
+from crownmap.flora.taxonomy import binomial, one_spelling
 
 _FIELDS = ["taxonID", "scientificName", "plantStatus"]
 

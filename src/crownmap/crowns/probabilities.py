@@ -8,7 +8,7 @@ from crownmap.base.files import PathLike
 from crownmap.base.tables import read_table, write_table
 from crownmap.crowns.reading import ID_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
-from crownmap.crowns.taxonomy import one_spelling
+from crownmap.flora.taxonomy import one_spelling
 
 _SUM_TOLERANCE = 0.02  # room for probabilities rounded to a few digits
 

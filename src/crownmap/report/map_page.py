@@ -13,7 +13,7 @@ import shapely
 
 from crownmap.base.crs import Bounds, epsg_code
 from crownmap.crowns.table import ID
-from crownmap.crowns.taxonomy import OTHER, binomial
+from crownmap.flora.taxonomy import OTHER, binomial
 from crownmap.report.html import write_page
 from crownmap.report.palette import UNKNOWN, colours_for
 from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, TALLEST_SHADE_M, page_pictures

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from crownmap.crowns.taxonomy import OTHER
+from crownmap.flora.taxonomy import OTHER
 
 # Okabe and Ito's set, then the light and dark colours of Paul Tol's that stand furthest from it.
 DISTINCT = (

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from crownmap.crowns.taxonomy import binomial
+from crownmap.flora.taxonomy import binomial
 from crownmap.report.palette import UNKNOWN, colours_for
 
 _STYLE_TABLE = """CREATE TABLE layer_styles (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crownmap.crowns.taxonomy import OTHER
+from crownmap.flora.taxonomy import OTHER
 
 SMALLEST_PROBABILITY = 1e-15
 

@@ -12,7 +12,7 @@ from crownmap.classify.default.hierarchy import genus_matrix
 from crownmap.classify.default.model import DefaultClassifier
 from crownmap.classify.default.statistics import Statistics, measure, pixel_covariance
 from crownmap.classify.samples import Samples
-from crownmap.crowns.taxonomy import OTHER, binomial, genera, one_spelling
+from crownmap.flora.taxonomy import OTHER, binomial, genera, one_spelling
 from crownmap.models.file import ModelFile
 
 _COVARIANCE_TREES = 100  # the inherited covariance counts as this many local trees

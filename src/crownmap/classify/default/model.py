@@ -18,7 +18,7 @@ from crownmap.classify.default.transfer import NEW_SITE_OTHER, Transfer, trust_i
 from crownmap.classify.samples import Samples
 from crownmap.classify.site import SiteCorrection
 from crownmap.classify.species_list import SpeciesList
-from crownmap.crowns.taxonomy import CONIFER_GENERA, OTHER
+from crownmap.flora.taxonomy import CONIFER_GENERA, OTHER
 from crownmap.scene.bands import NEON_WAVELENGTHS
 from crownmap.scene.pairing import SITE_RADIUS_M
 

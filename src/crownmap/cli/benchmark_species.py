@@ -1,0 +1,55 @@
+"""benchmark species."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from crownmap.cli import options as shared
+from crownmap.cli.benchmark_options import OUT, Dataset, Extra, Folds, Methods, Resolution, read_plots
+from crownmap.cli.options import guard
+from crownmap.cli.terminal import print_frame
+
+
+def species(
+    dataset: Dataset,
+    folds: Folds = None,
+    methods: Methods = None,
+    crowns: shared.FoundCrowns = None,
+    labels: shared.Labels = None,
+    out: shared.OutFolder = OUT,
+    transfer: Annotated[
+        bool, Option("--transfer", help="Also test on unseen sites and species, and adapting.")
+    ] = False,
+    spectra: Annotated[
+        Path | None, Option(metavar="FILE", help="Other sites' pixel spectra; implies --transfer.")
+    ] = None,
+    chain: Annotated[bool, Option("--chain", help="Also find the trees, with a detector for each fold.")] = False,
+    extra: Extra = None,
+    resolution: Resolution = None,
+    steps: shared.Steps = None,
+    backbone: shared.Backbone = None,
+    seed: shared.Seed = 0,
+) -> None:
+    """Cross-validate species classifiers. Finished folds are kept."""
+    from crownmap.base.files import atomic
+    from crownmap.base.tables import write_table
+    from crownmap.benchmark.chain import whole_chain
+    from crownmap.benchmark.species import Trial, compare_methods
+    from crownmap.benchmark.transfer import transfer_scores
+
+    def show(name: str, table: Any) -> None:
+        with atomic(out / name) as scratch:
+            write_table(table.round(4), scratch)
+        print()
+        print_frame(table)
+
+    guard({"out": out / "species.csv", "crowns": crowns, "labels": labels, "folds": folds, "spectra": spectra})
+    trial = Trial.of(read_plots(dataset, crowns, None), out, labels, folds, seed, backbone)
+    headline = ["accuracy", "macro_f1", "cross_entropy", "calibration_error", "genus_accuracy", "cpu_seconds_a_fold"]
+    print_frame(compare_methods(trial, methods or ())[["method", "variant", "site", *headline]])
+    if transfer or spectra:
+        show("transfer.csv", transfer_scores(trial, spectra))
+    if chain:
+        show("chain.csv", whole_chain(trial, [read_plots(folder, None, resolution) for folder in extra or []], steps))
+    print(f"Tables and figures: {out}")

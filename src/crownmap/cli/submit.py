@@ -1,0 +1,26 @@
+"""submit."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from crownmap.cli import options as shared
+from crownmap.cli.options import model_option
+
+
+def submit(
+    dataset: Annotated[Path, Argument(metavar="DATASET", help="The competition's test set, with task1 and task2.")],
+    out: shared.OutFolder,
+    method: shared.CrownMethod = None,
+    crown_model: Annotated[Path | None, model_option("Crown")] = None,
+    species_model: Annotated[Path | None, model_option("Species", "--species-model", "--model")] = None,
+) -> None:
+    """Write the competition's submission files."""
+    from crownmap.competition import submission
+    from crownmap.delineate.methods import delineator
+
+    for name in submission.submit(
+        dataset, out, method=delineator(method, model=crown_model), species_model=species_model
+    ):
+        print(out / name)

@@ -1,0 +1,49 @@
+"""train species, and adapt."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from crownmap.cli import options as shared
+from crownmap.cli.options import SceneArguments, model_option, reads_scenes
+
+
+@reads_scenes
+def species(
+    inputs: SceneArguments,
+    out: shared.OutFile,
+    crowns: shared.FoundCrowns = None,
+    labels: shared.Labels = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="crownmap (default), or one of the competition's five.")
+    ] = None,
+    backbone: shared.Backbone = None,
+    seed: shared.Seed = 0,
+) -> None:
+    """Train a species classifier on labelled crowns."""
+    from crownmap.training.species import train_species
+
+    shared.check_model_output(out)
+    classifier = train_species(
+        inputs.open(join=False), crowns=crowns, labels=labels, method=method, backbone=backbone, seed=seed
+    )
+    classifier.save(out)
+    print(f"Trained on {sum(classifier.model.manifest['trees']):,} trees of {len(classifier.classes)} taxa: {out}")
+
+
+@reads_scenes
+def adapt(
+    inputs: SceneArguments,
+    crowns: shared.Crowns,
+    out: shared.OutFile,
+    labels: shared.Labels = None,
+    model: Annotated[Path | None, model_option("Species")] = None,
+) -> None:
+    """Update a species model from a few labelled local trees."""
+    from crownmap.training import species as training
+
+    shared.check_model_output(out)
+    classifier = training.adapt(inputs.open(), crowns, labels=labels, model=model)
+    classifier.save(out)
+    print(f"Adapted; the model now knows {len(classifier.classes)} taxa: {out}")

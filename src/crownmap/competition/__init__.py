@@ -1,0 +1,1 @@
+"""Scoring files as the competition does, and writing its submissions."""

@@ -1,0 +1,69 @@
+"""The competition's submission files, from its test layout."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from crownmap.base.crs import crs_of, epsg_code
+from crownmap.base.errors import CrownmapError, warn
+from crownmap.base.files import PathLike, existing, staged
+from crownmap.base.progress import track
+from crownmap.base.tables import write_table
+from crownmap.classify.classifier import Classifier
+from crownmap.crowns.probabilities import write_probabilities
+from crownmap.crowns.table import ID
+from crownmap.crowns.writing import wkt_table, write_gis
+from crownmap.delineate.method import Delineator
+from crownmap.delineate.methods import delineator
+from crownmap.mapping.classification import classify_crowns
+from crownmap.scene.opening import open_scenes
+
+
+def submit(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    method: str | Delineator | None = None,
+    species_model: PathLike | Classifier | None = None,
+) -> list[str]:
+    """Write delin_subm.shp and .csv for task1, and task2_submission.csv for task2. Returns the files' names."""
+    delineation, classification = (_task_folder(existing(dataset), name) for name in ("task1", "task2"))
+    if not (delineation or classification):
+        raise CrownmapError(f"{dataset} has no task1 or task2 folder. Give the folder that the test set unpacks to.")
+    if not (delineation and classification):
+        warn(f"{dataset} has no {'task2' if delineation else 'task1'} folder, so that task is left out.")
+    crowns = _delineate(delineation, delineator(method)) if delineation else []
+    probabilities = None
+    if classification:
+        scenes = open_scenes(classification / "RemoteSensing", join=False)
+        probabilities = classify_crowns(scenes, classification / "ITC", model=species_model).probabilities
+    with staged(out) as scratch:
+        if crowns:
+            write_table(pd.concat(map(wkt_table, crowns)), scratch / "delin_subm.csv")
+            # One shapefile has one CRS, so with several the coordinates stay native and there is no .prj.
+            systems = {crs_of(table) for table in crowns}
+            shared = systems.pop() if len(systems) == 1 else None
+            tables = [
+                table.assign(epsg=epsg_code(crs_of(table)) or 0).set_crs(shared, allow_override=True)
+                for table in crowns
+            ]
+            write_gis(pd.concat(tables, ignore_index=True), scratch / "delin_subm.shp")
+            Path(out, "delin_subm.prj").unlink(missing_ok=True)
+        if probabilities is not None:
+            write_probabilities(probabilities, scratch / "task2_submission.csv")
+        return sorted(file.name for file in scratch.iterdir() if file.suffix in (".shp", ".csv"))
+
+
+def _task_folder(dataset: Path, name: str) -> Path | None:
+    """The archive unpacks with or without a folder of its own."""
+    return next((path for path in [dataset / name, *sorted(dataset.glob(f"*/{name}"))] if path.is_dir()), None)
+
+
+def _delineate(folder: Path, method: Delineator) -> list:
+    """Each plot alone, because the truth is clipped to plots."""
+    tables = []
+    for scene in track(open_scenes(folder / "RemoteSensing", join=False), "Delineating"):
+        crowns = method.delineate(scene)
+        # Plots may overlap, and then a position alone would repeat an id.
+        tables.append(crowns.assign(**{ID: f"{scene.name}_" + crowns[ID]}, plotID=scene.name))
+    return tables

@@ -1,0 +1,1 @@
+"""Tiles, steps, one store of results, and executors. It knows nothing of trees."""

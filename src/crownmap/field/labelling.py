@@ -1,0 +1,129 @@
+"""Joining field stems to crowns by the four rules of the competition's paper."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from crownmap.base.errors import CrownmapError, warn
+from crownmap.base.files import Paths
+from crownmap.base.progress import track
+from crownmap.classify.naming import SPECIES_COLUMNS
+from crownmap.crowns.labels import is_dead, with_codes_and_names
+from crownmap.crowns.table import ID, boxes_of, in_crs
+from crownmap.field.stems import read_stems
+from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, place_crowns
+from crownmap.scene.discover import flight_year
+from crownmap.scene.grid import Grid
+from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.scene.scene import Scene
+
+MAX_DEPTH_M = 4.0
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The labelled crowns, and the `kind`, `id` and `reason` of every crown and stem that was left out."""
+
+    crowns: gpd.GeoDataFrame
+    left_out: pd.DataFrame
+
+
+def label_crowns(
+    inputs: Inputs,
+    crowns: Crowns,
+    stems: Paths,
+    *,
+    year: int | None = None,
+    stems_crs: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Labelled:
+    """Give a crown the species of its stems, if those that could be its tree are all of one species.
+
+    A stem could be the tree unless it is dead, fully shaded, or over 4 m below the crown's highest canopy.
+    `columns` names the table's own columns for 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy', 'year'.
+    """
+    scenes = as_scenes(inputs)
+    tables = as_crown_tables(crowns, scenes)
+    placed = [(scene, own) for scene, own in zip(scenes, place_crowns(tables, scenes)) if len(own)]
+    if not placed:
+        raise CrownmapError("The crown file holds no crowns to label.")
+    crs, years = (
+        placed[0][0].crs,
+        {flight_year(source.path) for scene, _ in placed for source in scene.sources} - {None},
+    )
+    year = year or (years.pop() if len(years) == 1 else None)
+    field = with_codes_and_names(read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns))
+    shapes = gathered(tables, crs)
+    stem, crown = shapes.sindex.query(field.geometry, predicate="intersects")
+    if not len(stem):
+        raise CrownmapError(f"None of the {len(field)} stems lies under a crown. Check their columns and --stems-crs.")
+    canopy = pd.Series(np.nan, shapes.index)
+    for scene, own in track(placed, "Measuring crowns"):
+        own = own[own.index.isin(crown)]
+        canopy[own.index] = [_highest_canopy(scene, shape) for shape in own.geometry]
+    if canopy[crown].isna().all():
+        warn("There is no canopy height under the crowns, so stems are not checked against it.")
+    canopy = canopy.groupby(shapes[ID]).transform("max")
+    pairs = pd.DataFrame(
+        {"stem": stem, ID: shapes[ID].to_numpy()[crown], "off_centre": _off_centre(field, shapes, stem, crown)}
+    )
+    pairs["depth"] = canopy.to_numpy()[crown] - field["height"].to_numpy(float)[stem]
+    reasons, chosen = _judge_stems(field, pairs)
+    candidates = (
+        field.loc[chosen["stem"]]
+        .assign(**{ID: chosen[ID].to_numpy()})
+        .sort_values("height", ascending=False, kind="stable")
+    )
+    by_crown = candidates.groupby(ID)
+    refusals = pd.Series("no stem under it", pd.unique(shapes[ID]))
+    refusals[pairs[ID].unique()] = "its stems are dead, shaded, too short, or another crown's"
+    refusals[by_crown.size().index] = np.select(
+        [by_crown["taxonID"].nunique() > 1, by_crown["taxonID"].first() == ""],
+        ["stems of several species", "its stem has no taxon"],
+        "",
+    )
+    reasons[candidates.index] = ("its crown: " + candidates[ID].map(refusals)).replace("its crown: ", "")
+    labels = candidates.drop_duplicates(ID).set_index(ID)[["taxonID", "scientificName", "plantStatus", "stemID"]]
+    kept = shapes[shapes[ID].map(refusals) == ""].drop(columns=[*SPECIES_COLUMNS, *labels.columns], errors="ignore")
+    left_out = pd.concat(
+        [
+            pd.DataFrame({"kind": "crown", "id": refusals.index, "reason": refusals.to_numpy()}),
+            pd.DataFrame({"kind": "stem", "id": field["stemID"], "reason": reasons}),
+        ]
+    )
+    return Labelled(
+        in_crs(kept.join(labels, on=ID), crs).reset_index(drop=True),
+        left_out[left_out["reason"] != ""].reset_index(drop=True),
+    )
+
+
+def _highest_canopy(scene: Scene, shape: shapely.Geometry) -> float:
+    grid = Grid.covering(shape.bounds, scene.height_cell)
+    heights = scene.read_height(grid)
+    inside = shapely.intersects_xy(shape, *grid.centres(*np.indices(grid.shape)))
+    return float(np.fmax.reduce(heights[inside] if inside.any() else heights.ravel()))
+
+
+def _off_centre(field: gpd.GeoDataFrame, shapes: gpd.GeoDataFrame, stem: np.ndarray, crown: np.ndarray) -> np.ndarray:
+    """Each stem's distance from its crown's centre, as a share of the crown's size."""
+    boxes, points = boxes_of(shapes)[crown], boxes_of(field)[stem, :2]
+    return np.hypot(*((points - (boxes[:, :2] + boxes[:, 2:]) / 2) / (boxes[:, 2:] - boxes[:, :2])).T)
+
+
+def _judge_stems(field: gpd.GeoDataFrame, pairs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """Why each stem cannot be a crown's tree ('' if it can), and for the others the crown they are most central in."""
+    reaching = pairs[~(pairs["depth"] > MAX_DEPTH_M + 1e-6)]
+    rules = {
+        "no position": field.geometry.isna(),
+        "under no crown": ~field.index.isin(pairs["stem"]),
+        "dead": is_dead(field["plantStatus"]) == 1,
+        "fully shaded": field["canopyPosition"].str.contains(r"(?i)full\w*\W*shade"),
+        f"over {MAX_DEPTH_M:g} m below the canopy": ~field.index.isin(reaching["stem"]),
+    }
+    reasons = pd.Series(np.select(list(rules.values()), list(rules), ""), field.index, object)
+    eligible = reaching[reasons[reaching["stem"]].to_numpy() == ""]
+    return reasons, eligible.sort_values(["off_centre", ID]).drop_duplicates("stem")

@@ -1,0 +1,172 @@
+"""Field stems from spreadsheets, point layers and NEON's tables."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from crownmap.base.crs import WGS84, canonical, crs_of, parse_crs
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import Paths, as_paths, find_files
+from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
+from crownmap.crowns.labels import is_dead
+from crownmap.crowns.reading import NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
+from crownmap.field.neon_stems import is_neon_table, measurement_years, read_neon_stems, tree_ids
+
+# In NEON's positioned tables, plain easting, northing, longitude and latitude are the plot's, so they come last.
+_COLUMNS = {
+    "x": ("adjEasting", "itcEasting", "adjDecimalLongitude", "easting", "x", "utm_e", "utm_x", "east",
+          "point_x", "x_coord", "longitude", "lon", "long", "lng", "decimalLongitude"),
+    "y": ("adjNorthing", "itcNorthing", "adjDecimalLatitude", "northing", "y", "utm_n", "utm_y", "north",
+          "point_y", "y_coord", "latitude", "lat", "decimalLatitude"),
+    "taxonID": (*TAXON_NAMES, "code", "scientificName", *NAME_NAMES),
+    "stemID": ("individualID", "indvdID", "treeID", "tag", "tree", "stem", "ID"),
+    "scientificName": NAME_NAMES,
+    "height": ("height_m", "treeHeight", "ht"),
+    "plantStatus": ("status", "plantStat", "condition"),
+    "canopyPosition": ("crownPosition", "canopyPosi", "canopy"),
+    "year": (),
+    "date": ("surveyDate",),
+    "eventID": (),
+    "epsg": (),
+    "utmZone": ("zone",),
+    "stemDistance": (),
+}  # fmt: skip
+_OPTION_NAMES = {
+    "x": "x",
+    "y": "y",
+    "taxon": "taxonID",
+    "id": "stemID",
+    "name": "scientificName",
+    "height": "height",
+    "status": "plantStatus",
+    "canopy": "canopyPosition",
+    "year": "year",
+}
+_ACCOMPANYING = re.compile(
+    r"readme|variables|validation|categoricalCodes|issueLog|citation|^reference_points|^stems\.csv"
+)
+_TEXT = ("stemID", "taxonID", "scientificName", "plantStatus", "canopyPosition")
+
+
+def stem_files(paths: Paths) -> list[Path]:
+    """The files of stems among those named and in the folders named, without NEON's accompanying files."""
+    files, named = find_files(paths, (*TABLE_SUFFIXES, *VECTOR_SUFFIXES)), set(as_paths(paths))
+    neon_folders = {file.parent for file in files if is_neon_table(file)}
+    files = [
+        file for file in files if file in named or not (file.parent in neon_folders and _ACCOMPANYING.search(file.name))
+    ]
+    if not files:
+        raise CrownmapError(f"No stem files in {some(as_paths(paths))}. Give a CSV, xlsx or point layer.")
+    return files
+
+
+def read_stems(
+    paths: Paths,
+    crs: str | None,
+    *,
+    year: int | None = None,
+    stems_crs: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> gpd.GeoDataFrame:
+    """One row for each stem, as measured nearest to `year`, in the imagery's `crs`. Unmapped stems have no point."""
+    if unknown := set(columns or {}) - set(_OPTION_NAMES):
+        raise CrownmapError(f"'{some(unknown)}' is not a column that can be named. Use {', '.join(_OPTION_NAMES)}.")
+    chosen = {_OPTION_NAMES[role]: name for role, name in (columns or {}).items()}
+    stated = canonical(parse_crs(stems_crs).to_wkt()) if stems_crs else None
+    files = stem_files(paths)
+    parts = [_from_file(file, chosen, stated) for file in files if not is_neon_table(file)]
+    if neon := [file for file in files if is_neon_table(file)]:
+        stems = read_neon_stems(neon).rename(columns={"easting": "x", "northing": "y"})
+        parts.append(stems.assign(crs=[f"EPSG:{code:.0f}" if code > 0 else "" for code in stems.pop("epsg")]))
+    rows = _nearest_measurements(pd.concat(parts, ignore_index=True), year)
+    points = np.full(len(rows), None, object)
+    for own, members in rows[rows["x"].notna() & rows["y"].notna()].groupby("crs"):
+        located = gpd.GeoSeries.from_xy(members["x"], members["y"], crs=own or None)
+        points[members.index] = (located.to_crs(crs) if own and crs else located).to_numpy()
+    return gpd.GeoDataFrame(rows[[*_TEXT, "height", "year"]], geometry=points, crs=crs)
+
+
+def _from_file(file: Path, chosen: Mapping[str, str], stated: str | None) -> pd.DataFrame:
+    # A column that the user names is the only one that will do, and is not taken for anything else.
+    wanted: dict[str, Sequence[str]] = {role: (name, role) for role, name in chosen.items()}
+    wanted |= {role: names for role, names in _COLUMNS.items() if role not in chosen}
+    if file.suffix.lower() in TABLE_SUFFIXES:
+        table = read_table(
+            file, {role: names for role, names in wanted.items() if role in ("x", "y", "taxonID", *chosen)}, wanted
+        )
+        x, y = table.numbers("x"), table.numbers("y")
+        systems = _table_systems(table, x, y, stated)
+    else:
+        table, x, y, own = _point_layer(file, wanted)
+        systems = pd.Series(own or stated or "", x.index)
+    for role, name in chosen.items():
+        if table.headers.get(role, "").casefold().replace(" ", "") != name.casefold().replace(" ", ""):
+            raise CrownmapError(f"{file} has no column named {name}. It has {some(table.cells.columns, 12)}.")
+    height = table.numbers("height")
+    table.refuse("height", height > 125, "is taller than any tree. Give heights in metres")
+    ids = tree_ids(table.text("stemID"))
+    columns = {name: table.text(name) for name in _TEXT} | {"x": x, "y": y, "crs": systems}
+    columns["stemID"] = ids.where(ids != "", [f"{file.name}:{line}" for line in ids.index])
+    return pd.DataFrame(columns).assign(height=height.where(height > 0), year=measurement_years(table))
+
+
+def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None) -> pd.Series:
+    """The CRS of each row, or '' for the imagery's."""
+    header = table.headers["x"].casefold()
+    if "stemDistance" in table and header in ("easting", "longitude", "decimallongitude"):
+        raise CrownmapError(
+            f"{table.path}: its {header} is the plot's, not the stem's. Give NEON's vst_mappingandtagging table under "
+            "its own name, or add adjEasting and adjNorthing."
+        )
+    if stated:
+        return pd.Series(stated, x.index)
+    if "lon" in header or header == "lng" or (x.abs().max() <= 180 and y.abs().max() <= 90):
+        table.refuse("y", y.abs() > 90, "is not a latitude. Check whether the columns are swapped")
+        return pd.Series(WGS84, x.index)
+    zone = table.text("utmZone").str.upper().str.extract(r"^(\d\d?) ?N$")[0].astype(float)
+    codes = table.numbers("epsg").fillna(32600 + zone)
+    if codes.isna().all():
+        warn(f"{table.path.name} states no CRS, so the imagery's is taken (--stems-crs states it).")
+    return codes.map(lambda code: canonical(f"EPSG:{code:.0f}") if code > 0 else "")
+
+
+def _point_layer(file: Path, wanted: Mapping[str, Sequence[str]]) -> tuple[Table, pd.Series, pd.Series, str | None]:
+    layers = [layer for layer in read_vector_layers(file) if layer.geom_type.str.contains("Point").any()]
+    if len(layers) != 1:
+        raise CrownmapError(f"{file} has {len(layers)} layers of points. Stems need exactly one.")
+    layer = layers[0].set_axis(range(1, len(layers[0]) + 1))
+    attributes = pd.DataFrame(layer.drop(columns=layer.geometry.name))
+    found = match_columns(list(attributes.columns), wanted)
+    if "taxonID" not in found:
+        raise CrownmapError(
+            f"{file} has no species column among {some(attributes.columns, 12)}. Name it with --column taxon=NAME."
+        )
+    cells = pd.DataFrame({role: as_text(attributes.iloc[:, position]).astype(str) for role, position in found.items()})
+    table = Table(file, cells, False, {role: attributes.columns[position] for role, position in found.items()})
+    centres = shapely.centroid(layer.geometry.to_numpy())
+    centres[shapely.is_empty(centres)] = None
+    return (
+        table,
+        pd.Series(shapely.get_x(centres), layer.index),
+        pd.Series(shapely.get_y(centres), layer.index),
+        crs_of(layer),
+    )
+
+
+def _nearest_measurements(rows: pd.DataFrame, year: int | None) -> pd.DataFrame:
+    """For each stem the measurement nearest the year (else the latest), and of its boles the tallest living one."""
+    if year is None and rows["year"].nunique() > 1:
+        warn("The flight's year is unknown, so each stem's latest measurement is used (--year states it).")
+    # Tags are often numbered afresh in each plot: one id at two places, 5 m apart, is two stems.
+    first = rows.groupby("stemID")[["x", "y"]].transform("first")
+    rows = rows.fillna(first)
+    metres = np.hypot(rows["x"] - first["x"], rows["y"] - first["y"]) * np.where(rows["crs"] == WGS84, 1e5, 1)
+    place = pd.Series(list(zip(rows["x"], rows["y"])), rows.index).astype(str).where(metres > 5, "")
+    order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=is_dead(rows["plantStatus"]) == 1, place=place)
+    order = order.sort_values(["gap", "year", "dead", "height"], ascending=[True, True, True, False], kind="stable")
+    return rows.loc[order.drop_duplicates(["stemID", "place"]).index].sort_index().reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""Taxonomy, names, and what grows where."""

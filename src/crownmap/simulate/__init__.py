@@ -1,0 +1,1 @@
+"""Simulated stands with planted answers, and the demo."""

@@ -1,0 +1,1 @@
+"""Training and adapting models on a user's annotated plots."""

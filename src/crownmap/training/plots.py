@@ -1,0 +1,76 @@
+"""Annotated plots: imagery with crowns and, where there are any, their labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import PathLike, find_files
+from crownmap.crowns.reading import CROWN_SUFFIXES
+from crownmap.crowns.table import ID, boxes_of, without_repeats
+from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
+from crownmap.scene.opening import Scenes
+from crownmap.scene.scene import Scene
+from crownmap.score.folds import deal_folds, read_folds, spatial_blocks
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A scene and the crowns drawn on it."""
+
+    scene: Scene
+    crowns: gpd.GeoDataFrame
+
+    @property
+    def boxes(self) -> np.ndarray:
+        return boxes_of(self.crowns)
+
+
+def beside(scenes: Sequence[Scene], *names: str) -> list[Path]:
+    """Files or folders of the competition's layout that lie next to the scenes' RemoteSensing folder."""
+    roots = {
+        folder.parent
+        for scene in scenes
+        for folder in scene.sources[0].path.absolute().parents[:2]
+        if folder.name.casefold() == "remotesensing"
+    }
+    return [root / name for root in sorted(roots) for name in names if (root / name).exists()]
+
+
+def annotated_plots(scenes: Scenes, crowns: Crowns | None) -> list[Plot]:
+    """The scenes that have crowns. Without `crowns`, they are sought beside the imagery."""
+    if crowns is None:
+        folders = [path for path in scenes.folders if find_files(path, CROWN_SUFFIXES)]
+        sidecars = [file for s in scenes if (file := s.sources[0].path.with_suffix(".xml")).exists()]
+        crowns = beside(scenes, "ITC") or folders or sidecars
+        if not crowns:
+            raise CrownmapError("No crowns were found beside the imagery. Name their file with --crowns.")
+    tables = [without_repeats(table, ID) for table in as_crown_tables(crowns, scenes)]
+    tables = [table[table["review"] != "rejected"] if "review" in table else table for table in tables]
+    if not any(map(len, tables)):
+        raise CrownmapError("The crown files hold no crowns, so there is nothing to learn from.")
+    plots = [Plot(*pair) for pair in zip(scenes, place_crowns(tables, scenes))]
+    if bare := [plot.scene.name for plot in plots if plot.crowns.empty]:
+        warn(f"{len(bare)} of {len(plots)} plots have no crowns and are left out, not taken as treeless: {some(bare)}.")
+    return [plot for plot in plots if len(plot.crowns)]
+
+
+def plot_folds(plots: Sequence[Plot], folds: PathLike | None) -> pd.DataFrame:
+    """The `fold` and `block` of each plot, in order: from a file, or five spatial folds."""
+    if folds:
+        table = read_folds(folds, [plot.scene.name for plot in plots]).reset_index(drop=True)
+    else:
+        sites = [plot.scene.site for plot in plots]
+        blocks = spatial_blocks(np.array([plot.scene.bounds for plot in plots]), sites)
+        sizes = [len(plot.crowns) for plot in plots]
+        dealt = deal_folds(np.repeat(blocks, sizes), np.repeat(sites, sizes))[np.cumsum(sizes) - 1]
+        table = pd.DataFrame({"fold": dealt.astype(str), "block": blocks.astype(str)})
+    if table["fold"].nunique() < 2:
+        raise CrownmapError(
+            "Cross-validation needs at least two folds: annotated plots 100 m apart, or a --folds file."
+        )
+    return table

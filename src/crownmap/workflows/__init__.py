@@ -1,1 +1,0 @@
-"""Whole jobs: mapping, training, labelling, benchmarks, submissions, downloads and the demo."""

@@ -1,0 +1,62 @@
+"""What users stored with a release opens in this one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+import pytest
+from helpers import f1
+
+from crownmap import classify_crowns, delineator, find_crowns
+from crownmap.classify.site import read_corrections
+
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+def test_version_1_species_models_open(small):
+    expected = json.loads((FORMATS / "species-1.json").read_text())
+    probabilities = classify_crowns(small.files["chm"], small.truth, model=FORMATS / "species-1.model").probabilities
+    assert probabilities.iloc[0].to_dict() == pytest.approx(expected, abs=0.01)
+
+
+def test_version_1_spectral_models_open(small):
+    result = classify_crowns(small.folder, small.truth, model=FORMATS / "species-1.model").crowns
+    assert ((result["taxonID"] == "PIPA2") == (result["field_taxonID"] == "PIPA2")).mean() > 0.9
+
+
+def test_version_1_crown_models_open(small):
+    assert f1(small.stand.trees, find_crowns(small.folder, method=delineator(model=FORMATS / "crowns-1.model"))) > 0.8
+
+
+def test_version_1_run_folders_open(small, tmp_path, cli):
+    folder = FORMATS / "run-1"
+    assert read_corrections(folder / "site-correction.json")["site"].crowns > 10
+    cli(
+        "report",
+        small.folder,
+        "--crowns",
+        folder / "crowns.gpkg",
+        "--probabilities",
+        folder / "probabilities.csv",
+        "--out",
+        tmp_path / "r.html",
+    )
+    assert "Species shares" in (tmp_path / "r.html").read_text()
+
+
+def fields(run):
+    tables = {name: pd.read_csv(run / name) for name in ("probabilities.csv", "species.csv", "aoi.csv")}
+    tables["crowns.gpkg"] = gpd.read_file(run / "crowns.gpkg", layer="crowns")
+    tables["run.json"] = pd.json_normalize(json.loads((run / "run.json").read_text()))
+    return {(name, column) for name, table in tables.items() for column in table}
+
+
+def test_a_run_over_a_version_1_folder_keeps_every_field(small, tmp_path, cli):
+    run = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    small.stand.trees.dissolve().envelope.to_frame("geometry").assign(name="plot").to_file(tmp_path / "aoi.gpkg")
+    options = ["--method", "silva2016", "--species-model", FORMATS / "species-1.model", "--aoi", tmp_path / "aoi.gpkg"]
+    cli("run", small.folder, "--out", run, *options)
+    assert str(small.folder) in json.loads((run / "run.json").read_text())["inputs"][0]["path"]
+    assert fields(run) >= fields(FORMATS / "run-1")
