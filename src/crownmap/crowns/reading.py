@@ -14,8 +14,8 @@ from crownmap.base.crs import canonical, crs_of
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
 from crownmap.base.files import Paths, as_paths, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
-from crownmap.crowns.table import ID, position_ids
-from crownmap.crowns.writing import SHAPEFILE_NAMES
+from crownmap.crowns.columns import COLUMNS, ID, names_of, our_columns, with_declared_types, with_full_names
+from crownmap.crowns.table import position_ids
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".fgb", ".kml", ".gml")
 CROWN_SUFFIXES = (*VECTOR_SUFFIXES, ".xml", ".csv")
@@ -26,8 +26,7 @@ LABEL_COLUMNS = {ID: ID_NAMES, "taxonID": TAXON_NAMES, "scientificName": NAME_NA
 # For each image's file name: the affine coefficients from its pixels to the map, and its CRS.
 Images = Mapping[str, tuple[Sequence[float], str | None]]
 
-_MEASURES = ("score", "height_m", "area_m2", "diameter_m", "top_x", "top_y")
-_NUMERIC = (*_MEASURES, "probability", "genus_probability", "dead_probability")
+_NUMERIC = [name for name in names_of("crown", "species") if COLUMNS[name].dtype == "float64"]
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -99,7 +98,7 @@ def _layers(file: Path, images: Images) -> list[gpd.GeoDataFrame]:
 
 
 def _from_table(file: Path, images: Images) -> list[gpd.GeoDataFrame]:
-    others = {**LABEL_COLUMNS, "epsg": (), **dict.fromkeys(_NUMERIC, ())}
+    others = {**LABEL_COLUMNS, "epsg": (), **{name: () for name in _NUMERIC if not COLUMNS[name].common}}
     forms = {"image_path": ("image", "filename"), **dict.fromkeys(_CORNERS, ())}
     table = read_table(file, {"WKT": ("geometry", "geom", "the_geom", "WKT_geom", "xmin")}, {**others, **forms})
     if "ymin" in table and "image_path" in table:
@@ -113,8 +112,8 @@ def _from_table(file: Path, images: Images) -> list[gpd.GeoDataFrame]:
 
 
 def _typed(table: Table) -> pd.DataFrame:
-    cells = table.cells.assign(**{name: table.numbers(name) for name in _NUMERIC if name in table})
-    return cells.assign(at_edge=cells["at_edge"].str.lower().isin(["true", "1"])) if "at_edge" in table else cells
+    ours = our_columns(table.cells)
+    return table.cells.assign(**{name: table.numbers(name) for name in _NUMERIC if name in ours})
 
 
 def _split_by_epsg(crowns: gpd.GeoDataFrame, codes: pd.Series) -> list[gpd.GeoDataFrame]:
@@ -167,7 +166,7 @@ def as_text(values: pd.Series) -> pd.Series:
 def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:
     """A user's layer with standard column names, valid shapes and an id for every crown."""
     layer = layer.rename_geometry("geometry") if layer.geometry.name != "geometry" else layer
-    layer = layer.rename(columns={short: name for name, short in SHAPEFILE_NAMES.items() if name not in layer})
+    layer = with_full_names(layer)
     found = match_columns(list(layer.columns), LABEL_COLUMNS)
     layer = layer.rename(columns={layer.columns[position]: name for name, position in found.items()})
     geometry = shapely.force_2d(layer.geometry.to_numpy())
@@ -179,8 +178,7 @@ def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:
     crs = crs_of(layer)
     crowns = gpd.GeoDataFrame(pd.DataFrame(layer[usable]).drop(columns="geometry"), geometry=geometry[usable], crs=crs)
     crowns = crowns.assign(**{name: as_text(crowns[name]) for name in found}).reset_index(drop=True)
-    # GeoJSON has no column types, so an empty column of numbers would come back as text.
-    crowns = crowns.assign(**{name: np.nan for name in _NUMERIC if name in crowns and crowns[name].isna().all()})
+    crowns = with_declared_types(crowns)
     ids = crowns[ID].to_numpy(object, copy=True) if ID in crowns else np.full(len(crowns), "", object)
     if len(crowns) > 1 and set(ids) == {"0"}:
         ids[:] = ""  # ArcGIS fills a new shapefile's Id column with zeros

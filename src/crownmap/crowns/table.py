@@ -6,8 +6,7 @@ import pandas as pd
 import shapely
 
 from crownmap.base.crs import crs_of, epsg_code
-
-ID = "indvdID"
+from crownmap.crowns.columns import ID
 
 
 def crown_table(
@@ -18,14 +17,19 @@ def crown_table(
     score: np.ndarray,
     height: np.ndarray,
     at_edge: np.ndarray,
+    crown_area: np.ndarray | float = np.nan,
 ) -> gpd.GeoDataFrame:
-    """Crowns in map coordinates. `tops` is (n, 2) x and y; ids come from it, so they do not depend on tiling."""
+    """Crowns in map coordinates. `tops` is (n, 2) x and y; ids come from it, so they do not depend on tiling.
+
+    `crown_area` is each outline's area in m², which differs from the geometry's where that is a box.
+    """
     bounds = shapely.bounds(geometry).reshape(-1, 4)
     columns = {
         ID: pd.array(position_ids(tops, crs), dtype="string"),
         "score": np.round(score.astype(float), 3),
         "height_m": np.round(height.astype(float), 2),
         "area_m2": shapely.area(geometry).astype(float),
+        "crown_area_m2": np.round(np.broadcast_to(crown_area, len(geometry)).astype(float), 2),
         "diameter_m": np.round((bounds[:, 2:] - bounds[:, :2]).mean(axis=1), 2),
         "top_x": np.round(tops[:, 0], 2),
         "top_y": np.round(tops[:, 1], 2),

@@ -16,19 +16,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from crownmap.base.crs import crs_of, epsg_code
 from crownmap.base.files import PathLike, check_suffix, staged
 from crownmap.base.tables import write_table
+from crownmap.crowns.columns import SHAPEFILE_NAMES
 
 OUTPUT_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".csv")
-SHAPEFILE_NAMES = {
-    "scientificName": "sciName",
-    "probability": "prob",
-    "genus_probability": "genus_prob",
-    "dead_probability": "dead_prob",
-    "plantStatus": "plantStat",
-    "field_taxonID": "field_tax",
-    "field_scientificName": "field_name",
-    "mapped_taxonID": "mapped_tax",
-    "stratum_size": "stratum_n",
-}
 
 
 def check_output(path: PathLike) -> Path:

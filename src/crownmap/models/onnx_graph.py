@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crownmap.base.cores import is_on_one_core
 from crownmap.base.errors import CrownmapError
 
 _MAX_SESSIONS = 4
@@ -18,7 +19,7 @@ _opening = threading.Lock()
 def run_graph(graph: bytes, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
     """A graph's first output, computed on a GPU where ONNX Runtime has one."""
     # Workers run side by side, so each keeps to one core; a lone caller gets them all.
-    threads = 0 if threading.current_thread() is threading.main_thread() else 1
+    threads = 1 if is_on_one_core() or threading.current_thread() is not threading.main_thread() else 0
     with _opening:
         if (graph, threads) not in _sessions:
             if len(_sessions) >= _MAX_SESSIONS:
