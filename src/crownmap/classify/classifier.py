@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,10 @@ import pandas as pd
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
 from crownmap.classify.features import blank_sample
-from crownmap.classify.samples import Samples
+from crownmap.classify.manifest import SpeciesManifest
+from crownmap.classify.samples import Place, Samples
+from crownmap.classify.site import SiteCorrection
+from crownmap.classify.species_list import SpeciesList
 from crownmap.classify.spectra import reflectance_of
 from crownmap.flora.taxonomy import OTHER, genera
 from crownmap.models.file import ModelFile
@@ -21,6 +24,7 @@ from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
 _MIN_BANDS = 5
+_FLOOR = 1e-5  # no class is impossible, so that one surprise cannot ruin a cross entropy
 
 
 @dataclass(kw_only=True)
@@ -34,15 +38,29 @@ class Classifier:
     model: ModelFile = field(default_factory=lambda: ModelFile({}), repr=False)
 
     @property
+    def manifest(self) -> SpeciesManifest:
+        if not self.model.manifest:
+            raise CrownmapError(f"This {self.name} classifier has not been trained yet.")
+        return SpeciesManifest.of(self.model.manifest)
+
+    def note(self, **facts: Any) -> None:
+        """Set fields of the manifest."""
+        self.model.manifest |= replace(self.manifest, **facts).stored()
+        self.__dict__.pop("digest", None)
+
+    @property
     def classes(self) -> list[str]:
         """The taxon codes that it was trained on. Predictions add Other."""
-        if "classes" not in self.model.manifest:
-            raise CrownmapError(f"This {self.name} classifier has not been trained yet.")
-        return self.model.manifest["classes"]
+        return self.manifest.classes
+
+    @property
+    def sensors(self) -> list[str]:
+        """Those of 'hsi', 'rgb', 'chm' and 'las' that it can use."""
+        return self.manifest.sensors
 
     @property
     def scientific_names(self) -> dict[str, str]:
-        return self.model.manifest["scientific_names"]
+        return self.manifest.scientific_names
 
     @property
     def genera(self) -> list[str]:
@@ -51,7 +69,7 @@ class Classifier:
 
     @property
     def wavelengths(self) -> np.ndarray:
-        return np.array(self.model.manifest["wavelengths"], dtype=float)
+        return np.array(self.manifest.wavelengths, dtype=float)
 
     @cached_property
     def digest(self) -> str:
@@ -78,7 +96,7 @@ class Classifier:
 
     def obstacle(self, scene: Scene) -> str | None:
         """Why this model cannot name the scene's crowns, or None if it can."""
-        sensors = self.model.manifest["sensors"]
+        sensors = self.sensors
         if not scene.files(*sensors):
             return f"{scene.name} has no {' or '.join(SENSOR_NAMES[name] for name in sensors)}, which the model needs"
         for source in {source.wavelengths: source for source in scene.files("hsi") if "hsi" in sensors}.values():
@@ -105,19 +123,17 @@ class Classifier:
         samples = samples[(labels != OTHER).to_numpy()]
         target = pd.Index(classes).get_indexer(samples.table["taxonID"])
         names = samples.table.groupby("taxonID")["scientificName"].max()
-        self.model = ModelFile(
-            {
-                "task": "species",
-                "method": self.name,
-                "sensors": ["hsi"],
-                "wavelengths": samples.wavelengths.tolist(),
-                "classes": classes,
-                "scientific_names": names[names != ""].to_dict(),
-                "trees": np.bincount(target).tolist(),
-                "training_plots": sorted(set(samples.table["plot"])),
-                "seed": self.seed,
-            }
+        manifest = SpeciesManifest(
+            method=self.name,
+            sensors=["hsi"],
+            wavelengths=samples.wavelengths.tolist(),
+            classes=classes,
+            scientific_names=names[names != ""].to_dict(),
+            trees=np.bincount(target).tolist(),
+            training_plots=sorted(set(samples.table["plot"])),
+            seed=self.seed,
         )
+        self.model = ModelFile(manifest.stored())
         if samples.has("hsi").any():
             spectra = pd.DataFrame(samples.features["spectrum"]).groupby(target).median()
             self.model.arrays["typical_spectra"] = spectra.to_numpy(np.float32)
@@ -134,11 +150,43 @@ class Classifier:
         A tree with no data under it gets the training frequencies.
         """
         columns, usable = [*self.classes, OTHER], self._usable(samples)
-        frequencies = np.append(self.model.manifest["trees"], 0)
+        frequencies = np.append(self.manifest.trees, 0)
         probabilities = np.tile(frequencies / frequencies.sum(), (len(samples), 1))
         if usable.any():
             probabilities[usable] = self._predict(samples[usable])
         return pd.DataFrame(0.99 * probabilities + 0.01 / len(columns), samples.table.index, columns)
+
+    def survey(self, canopy: Samples, site: str, place: Place | None = None) -> SiteCorrection | None:
+        """How a site departs from the training data; None from a method that cannot tell."""
+        return None
+
+    def components(
+        self, samples: Samples, correction: SiteCorrection | None, listed: SpeciesList | None = None
+    ) -> np.ndarray:
+        """Probabilities of the classes, of an unseen species of each genus, and of an unseen genus."""
+        plain, genera = self.predict_proba(samples).to_numpy(), len(set(self.genera))
+        unseen = np.r_[np.full(genera, 1e-6), 1 - 1e-6 * genera]
+        components = np.hstack([plain[:, :-1], plain[:, -1:] * unseen])
+        if not listed:
+            return components
+        counts = np.array(self.manifest.trees)
+        return listed.reweigh(components, np.r_[0.99 * counts / counts.sum(), 0.01 * unseen], len(counts))
+
+    def caveat(self) -> str | None:
+        """Why its sets carry no guarantee even at a familiar site, or None if they do."""
+        return f"{self.name} is not calibrated"
+
+    def set_cutoffs(self, samples: Samples, coverage: float) -> np.ndarray:
+        """The probability that puts a class in each tree's set; NaN where the method has none."""
+        return np.full(len(samples), np.nan)
+
+    def dead_probability(self, samples: Samples) -> np.ndarray:
+        """From the dead trees among its own labels; NaN if it learnt none."""
+        return np.full(len(samples), np.nan)
+
+    def spectral_statistics(self, codes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean log spectra of some classes, and the covariance of trees about them."""
+        raise CrownmapError(f"This {self.name} model keeps no spectral statistics.")
 
     def save(self, path: PathLike) -> None:
         """Write the model file."""
@@ -147,7 +195,7 @@ class Classifier:
 
     def self_check(self) -> None:
         """Predict one made-up tree, which fails at once if parts of the model are missing or do not fit together."""
-        if len(self.genera) != len(self.model.manifest["trees"]) or not self.model.manifest["sensors"]:
+        if len(self.genera) != len(self.manifest.trees) or not self.sensors:
             raise ValueError("its classes and counts disagree")
         if not np.isfinite(self.predict_proba(blank_sample(self.wavelengths)).to_numpy()).all():
             raise ValueError("it gives no probabilities")
@@ -162,6 +210,12 @@ class Classifier:
     def _predict(self, samples: Samples) -> np.ndarray:
         """Probabilities with a last column for Other."""
         raise NotImplementedError
+
+
+def by_class(components: np.ndarray, classes: list[str], index: pd.Index) -> pd.DataFrame:
+    """Component probabilities with the unseen ones summed as Other, and none zero."""
+    table = np.column_stack([components[:, : len(classes)], components[:, len(classes) :].sum(axis=1)]) + _FLOOR
+    return pd.DataFrame(table / table.sum(axis=1, keepdims=True), index, [*classes, OTHER])
 
 
 def part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+Place = tuple[float, float]  # longitude and latitude
 SUMMARIES = {"hsi": "spectrum", "rgb": "colour", "chm": "structure"}
 
 
@@ -32,6 +33,12 @@ class Samples:
     def __getitem__(self, rows: Any) -> "Samples":
         rows = np.asarray(rows)
         return Samples(self.table.iloc[rows], {name: v[rows] for name, v in self.features.items()}, self.wavelengths)
+
+    @property
+    def place(self) -> Place | None:
+        """The middle of the trees, where their positions are known."""
+        known = self.table.reindex(columns=["longitude", "latitude"]).dropna()
+        return (float(known["longitude"].median()), float(known["latitude"].median())) if len(known) else None
 
     def has(self, sensor: str) -> np.ndarray:
         """Which trees have 'hsi', 'rgb' or 'chm' (height from any source)."""

@@ -11,6 +11,14 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Something that the user should know of a site; `warning` if it should also be raised as one."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
 class SiteCorrection:
     """`departure` runs from 0 (like the training data) to 1 (a new site); `misfit` is 1 for held-out training trees."""
 

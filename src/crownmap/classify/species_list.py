@@ -1,6 +1,7 @@
 """The taxa known at a site, as a prior over a model's classes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
 from crownmap.base.tables import read_table
-from crownmap.classify.classifier import Classifier
 from crownmap.crowns.reading import NAME_NAMES, TAXON_NAMES
 from crownmap.flora.taxonomy import OTHER, binomial, genus_of
 
@@ -34,7 +34,7 @@ class SpeciesList:
         return weighed / weighed.sum(axis=1, keepdims=True)
 
 
-def read_species_list(path: PathLike, classifier: Classifier) -> SpeciesList:
+def read_species_list(path: PathLike, classifier: Any) -> SpeciesList:
     """A table or plain list of codes or scientific names, with optional abundances."""
     wanted = {"taxonID": (*TAXON_NAMES, "code", "scientificName", *NAME_NAMES, "name")}
     table = read_table(
@@ -54,7 +54,7 @@ def read_species_list(path: PathLike, classifier: Classifier) -> SpeciesList:
     return species_list(list(zip(entries, names, amounts)), classifier, has_abundances="abundance" in table)
 
 
-def species_list(entries: list[tuple[str, str, float]], classifier: Classifier, *, has_abundances: bool) -> SpeciesList:
+def species_list(entries: list[tuple[str, str, float]], classifier: Any, *, has_abundances: bool) -> SpeciesList:
     """From rows of a code or name, a scientific name or '', and an amount."""
     classes, genera = classifier.classes, sorted(set(classifier.genera))
     known = {binomial(name).casefold(): classes.index(code) for code, name in classifier.scientific_names.items()}

@@ -29,7 +29,7 @@ def species(
         inputs.open(join=False), crowns=crowns, labels=labels, method=method, backbone=backbone, seed=seed
     )
     classifier.save(out)
-    print(f"Trained on {sum(classifier.model.manifest['trees']):,} trees of {len(classifier.classes)} taxa: {out}")
+    print(f"Trained on {sum(classifier.manifest.trees):,} trees of {len(classifier.classes)} taxa: {out}")
 
 
 @reads_scenes

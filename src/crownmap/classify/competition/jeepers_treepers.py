@@ -42,7 +42,7 @@ class JeepersTreepers(Classifier):
         resnet = image_classifier(self.backbone, len(self.classes))
         networks.train(resnet, chips, target[owner], epochs=self.epochs, batch=32, rate=1e-3, augment=_turned)
         self.model.blobs["resnet.onnx"] = networks.as_graph(resnet, chips)
-        self.model.manifest["backbone"] = self.backbone
+        self.note(backbone=self.backbone)
         inputs = self._fused(samples)
         self.model.arrays["scale"] = np.array([inputs.mean(axis=0), inputs.std(axis=0) + 1e-3])
         self.model.arrays["scale"][:, : len(self.classes)] = [[0], [1]]  # probabilities need no scaling

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from crownmap.base.progress import task
 from crownmap.classify.classifier import part, under
 from crownmap.classify.default import calibration, experts
-from crownmap.classify.default.model import opinions
+from crownmap.classify.default.pooling import opinions
 from crownmap.classify.default.statistics import Statistics, measure, pixel_covariance
 from crownmap.classify.samples import Samples
 from crownmap.models.file import ModelFile

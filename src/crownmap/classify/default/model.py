@@ -9,16 +9,18 @@ import pandas as pd
 from pyproj import Geod
 from scipy.special import entr, expit, logit, softmax
 
-from crownmap.classify.classifier import Classifier, part
+from crownmap.classify.classifier import Classifier, by_class, part
 from crownmap.classify.default import experts
 from crownmap.classify.default.calibration import novelty_signs
+from crownmap.classify.default.fitting import fit_default
 from crownmap.classify.default.hierarchy import Discriminant, genus_matrix
+from crownmap.classify.default.pooling import opinions
 from crownmap.classify.default.statistics import Statistics
 from crownmap.classify.default.transfer import NEW_SITE_OTHER, Transfer, trust_in_shift
-from crownmap.classify.samples import Samples
+from crownmap.classify.samples import Place, Samples
 from crownmap.classify.site import SiteCorrection
 from crownmap.classify.species_list import SpeciesList
-from crownmap.flora.taxonomy import CONIFER_GENERA, OTHER
+from crownmap.flora.taxonomy import CONIFER_GENERA
 from crownmap.scene.bands import NEON_WAVELENGTHS
 from crownmap.scene.pairing import SITE_RADIUS_M
 
@@ -26,7 +28,6 @@ _PAIRS = NEON_WAVELENGTHS.reshape(-1, 2).mean(axis=1)
 _CLEAR_NM = ((410, 1330), (1465, 1780), (1985, 2400))
 _FAMILIAR_MISFIT, _FOREIGN_MISFIT = 1.6, 3.2
 _STABLE_WEIGHT = 0.2
-_FLOOR = 1e-5
 
 
 @dataclass(kw_only=True)
@@ -63,18 +64,16 @@ class DefaultClassifier(Classifier):
         return experts.sensor_codes(samples) > 0
 
     def _fit(self, samples: Samples, target: np.ndarray) -> None:
-        from crownmap.classify.default.fitting import fit_default
-
         for name in ("members", "statistics", "discriminant", "transfer"):
             self.__dict__.pop(name, None)
         fit_default(self.model, samples, target, self.members, self.seed)
 
-    def survey(self, canopy: Samples, site: str) -> SiteCorrection:
+    def survey(self, canopy: Samples, site: str, place: Place | None = None) -> SiteCorrection:
         """Measure how a site departs from the training data, from a sample of its crowns. No labels are used."""
         spectra = canopy.features["spectrum"][canopy.has("hsi")]
         if not (self.discriminant and self.transfer and len(spectra)):
-            return SiteCorrection(site, self.digest, float(not self._near_training_plots(canopy.table)))
-        misfit = float(np.median(self.discriminant.misfit(spectra))) / self.model.manifest["typical_misfit"]
+            return SiteCorrection(site, self.digest, float(not self._near_training_plots(place or canopy.place)))
+        misfit = float(np.median(self.discriminant.misfit(spectra))) / (self.manifest.typical_misfit or 1)
         # The median of a few crowns is noisy, so it must be larger to count.
         sure = misfit / (1 + 1 / len(spectra) ** 0.75)
         departure = np.log(sure / _FAMILIAR_MISFIT) / np.log(_FOREIGN_MISFIT / _FAMILIAR_MISFIT)
@@ -88,9 +87,9 @@ class DefaultClassifier(Classifier):
             mean_spectrum=tuple(spectra.mean(axis=0).round(6).tolist()),
         )
 
-    def _near_training_plots(self, table: pd.DataFrame) -> bool:
-        places = np.reshape(self.model.manifest["places"], (-1, 2))
-        here = np.tile(table[["longitude", "latitude"]].median().to_numpy(float), (len(places), 1))
+    def _near_training_plots(self, place: Place | None) -> bool:
+        places = np.reshape(self.manifest.places, (-1, 2))
+        here = np.tile(place or (np.nan, np.nan), (len(places), 1))
         return bool(len(places) and (np.array(Geod(ellps="WGS84").inv(*here.T, *places.T)[2]) < SITE_RADIUS_M).any())
 
     def predict_proba(self, samples: Samples) -> pd.DataFrame:
@@ -101,8 +100,11 @@ class DefaultClassifier(Classifier):
             components[rows] = self.components(samples[rows], self.survey(samples[rows], site))
         return by_class(components, self.classes, samples.table.index)
 
-    def components(self, samples: Samples, correction: SiteCorrection, listed: SpeciesList | None = None) -> np.ndarray:
+    def components(
+        self, samples: Samples, correction: SiteCorrection | None, listed: SpeciesList | None = None
+    ) -> np.ndarray:
         """Probabilities of the classes, of an unseen species of each genus, and of an unseen genus."""
+        correction = correction or self.survey(samples, "")
         samples = self.restricted(samples)
         answers: list[tuple[float, Callable]] = [
             (1 - correction.departure, self._familiar),
@@ -115,9 +117,30 @@ class DefaultClassifier(Classifier):
                 total += share * (listed.reweigh(posterior, prior, len(self.classes)) if listed else posterior)
         return total
 
+    def caveat(self) -> str | None:
+        if self.manifest.calibration_folds != "spatial":
+            return "the model's labelled trees were too few or too close together to calibrate on"
+        return None
+
+    def set_cutoffs(self, samples: Samples, coverage: float) -> np.ndarray:
+        """The probability above which the truth lay for the chosen share of held-out trees (Sadinle et al. 2019)."""
+        cutoffs = np.full(8, np.nan)
+        for code, held_out in part(self.model.arrays, "conformal").items():
+            rank = int((len(held_out) + 1) * (1 - coverage)) - 1
+            cutoffs[int(code)] = held_out[rank] if rank >= 0 else 0
+        return cutoffs[experts.sensor_codes(self.restricted(samples))]
+
+    def dead_probability(self, samples: Samples) -> np.ndarray:
+        return experts.dead_probability(self.restricted(samples), self.model.arrays)
+
+    def spectral_statistics(self, codes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        if not self.statistics:
+            return super().spectral_statistics(codes)
+        return self.statistics.means[[self.classes.index(code) for code in codes]], self.statistics.within
+
     def restricted(self, samples: Samples) -> Samples:
         """The samples without the sensors that the model never saw."""
-        return samples.without(*(name for name in experts.SENSORS if name not in self.model.manifest["sensors"]))
+        return samples.without(*(name for name in experts.SENSORS if name not in self.sensors))
 
     def _prior(self, named: np.ndarray, other: float) -> np.ndarray:
         """Half of Other is taken to be unseen species of known genera, the more so for common genera."""
@@ -126,7 +149,7 @@ class DefaultClassifier(Classifier):
 
     def _familiar(self, samples: Samples, *_: object) -> tuple[np.ndarray, np.ndarray]:
         arrays, classes = self.model.arrays, len(self.classes)
-        counts, other = np.array(self.model.manifest["trees"], float), self.model.manifest["other_share"]
+        counts, other = np.array(self.manifest.trees, float), self.manifest.other_share or 0
         prior = self._prior(counts, other)
         scores = opinions(samples, counts, self.discriminant, arrays)
         named = softmax(np.einsum("to,otc->tc", arrays["weights"][experts.sensor_codes(samples)], scores), axis=1)
@@ -158,7 +181,7 @@ class DefaultClassifier(Classifier):
         """
         classes, transfer = len(self.classes), self.transfer if correction.mean_spectrum else None
         posterior, familiar_prior = self._familiar(samples)
-        counts = np.array(self.model.manifest["trees"], float)
+        counts = np.array(self.manifest.trees, float)
         composition = transfer.composition(correction.conifer_share) if transfer else np.sqrt(counts)
         cautious_prior = self._prior(composition, NEW_SITE_OTHER)
         logs = _pool(np.log(posterior), np.log(cautious_prior), 0.5)
@@ -185,20 +208,3 @@ def _with_new_site_other(logs: np.ndarray, classes: int) -> np.ndarray:
     """Away from the training imagery a poor fit is no sign of a new species, so Other keeps its prior share."""
     named, unseen = softmax(logs[..., :classes], axis=-1), softmax(logs[..., classes:], axis=-1)
     return np.concatenate([(1 - NEW_SITE_OTHER) * named, NEW_SITE_OTHER * unseen], axis=-1)
-
-
-def opinions(samples: Samples, counts: np.ndarray, discriminant: Discriminant | None, arrays: dict) -> np.ndarray:
-    """(opinion, tree, class) log scores: the spectral likelihood, the class frequency, the networks and the forest."""
-    scores = np.zeros((4, len(samples), len(counts)))
-    if discriminant and (seen := samples.has("hsi")).any():
-        scores[0, seen] = discriminant.log_likelihoods(samples.features["spectrum"][seen])[:, : len(counts)]
-    scores[1] = np.log(counts + 1e-3)
-    if "network.bias" in arrays:
-        scores[2:] = experts.opinions(samples, arrays)
-    return scores
-
-
-def by_class(components: np.ndarray, classes: list[str], index: pd.Index) -> pd.DataFrame:
-    """Component probabilities with the unseen ones summed as Other, and none zero."""
-    table = np.column_stack([components[:, : len(classes)], components[:, len(classes) :].sum(axis=1)]) + _FLOOR
-    return pd.DataFrame(table / table.sum(axis=1, keepdims=True), index, [*classes, OTHER])
