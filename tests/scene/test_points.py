@@ -62,6 +62,6 @@ def test_flagged_noise_is_ignored_however_dense(small, tmp_path):
 
 
 def test_a_vast_extent_is_refused(tmp_path):
-    write_points(tmp_path / "v.las", np.array([[5e5, 4e6, 0], [5.9e5, 4.09e6, 0]]), np.ones(2, bool), "EPSG:32617")
-    with pytest.raises(CrownmapError, match="25 km²"):
+    write_points(tmp_path / "v.las", np.array([[5e5, 4e6, 0], [5.9e5, 4.9e6, 0]]), np.ones(2, bool), "EPSG:32617")
+    with pytest.raises(CrownmapError, match="500 km"):
         open_scenes(tmp_path / "v.las")

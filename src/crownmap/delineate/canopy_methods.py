@@ -13,6 +13,7 @@ from crownmap.base.errors import CrownmapError
 from crownmap.crowns.table import crown_table
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.scene.grid import grown
+from crownmap.scene.lattice import FINE_CELL_M
 from crownmap.scene.scene import Scene
 
 MAX_WINDOW_M = 50.0
@@ -54,10 +55,10 @@ class CanopyMethod:
 
         if within is None:
             self.check(scene)
-        grid = scene.grid(scene.height_cell, within and grown(within, self.buffer))
+        grid = scene.height_grid(within and grown(within, self.buffer))
         measured = scene.read_height(grid)
         has_data = np.isfinite(measured)
-        heights = _smoothed(measured, has_data) if grid.resolution < 1 else np.nan_to_num(measured)
+        heights = _smoothed(measured, has_data) if grid.resolution < FINE_CELL_M else np.nan_to_num(measured)
         windows = np.full_like(heights, self.window) if self.window else 1.6 + 0.03 * heights
         cells = find_treetops(heights, windows / (2 * grid.resolution), self.min_height)
         labels = self._label(heights, cells, heights[cells[:, 0], cells[:, 1]].astype(float), grid.resolution)

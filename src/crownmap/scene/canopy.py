@@ -3,16 +3,15 @@
 import numpy as np
 from scipy import ndimage
 
-from crownmap.scene.source import MAX_TREE_HEIGHT
-from crownmap.scene.terrain import BLOCK
+from crownmap.scene.source import MAX_TREE_HEIGHT, TERRAIN_STEP
 
 _SPIKE_GAP = 8.0  # metres of empty air beneath a return that is taken for a bird or noise
-_PIT_DEPTH = 1.0
+_PIT_DEPTH = 1.0  # metres below its neighbours at which a cell is a pulse that slipped through a crown
 
 
 def canopy_model(highest: np.ndarray, terrain: np.ndarray) -> np.ndarray:
     """Height above ground with spikes removed, small gaps bridged and pits filled. Wide gaps stay NaN."""
-    ground = ndimage.zoom(terrain, BLOCK, order=1, mode="nearest", grid_mode=True)
+    ground = ndimage.zoom(terrain, TERRAIN_STEP, order=1, mode="nearest", grid_mode=True)
     heights = np.maximum(highest - ground, 0)
     heights[heights > MAX_TREE_HEIGHT] = np.nan
     heights[_spikes(heights)] = np.nan
@@ -24,9 +23,9 @@ def canopy_model(highest: np.ndarray, terrain: np.ndarray) -> np.ndarray:
 
 def _spikes(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cells with at most one companion of similar height within 1.5 m."""
-    solid = np.nan_to_num(heights)
-    blocks = np.maximum.reduce([solid[i::BLOCK, j::BLOCK] for i in range(BLOCK) for j in range(BLOCK)])
-    typical = ndimage.rank_filter(blocks, -3, size=3, mode="constant").repeat(BLOCK, 0).repeat(BLOCK, 1)
+    solid, step = np.nan_to_num(heights), TERRAIN_STEP
+    blocks = np.maximum.reduce([solid[i::step, j::step] for i in range(step) for j in range(step)])
+    typical = ndimage.rank_filter(blocks, -3, size=3, mode="constant").repeat(step, 0).repeat(step, 1)
     rows, columns = np.nonzero(solid > typical + _SPIKE_GAP)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(solid, 3), (7, 7))[rows, columns]
     alone = (around > solid[rows, columns, None, None] - _SPIKE_GAP).sum(axis=(1, 2)) <= 2

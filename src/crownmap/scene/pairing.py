@@ -14,6 +14,7 @@ from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.scene.discover import flight_year
 from crownmap.scene.grid import enclosing
 from crownmap.scene.neon_hdf5 import Hdf5Source
+from crownmap.scene.rasters import with_shared_scales
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, SENSORS, Source
 
@@ -30,7 +31,7 @@ def pair_sources(sources: list[Source], *, join: bool, site: str | None = None) 
         members = _without_repeats(members, crs)
         boxes = _boxes(members, crs)
         for patch in _components(boxes, _TOUCHING_M):
-            files = [members[index] for index in patch]
+            files = with_shared_scales([members[index] for index in patch], crs)
             _warn_of_mixed_years(files)
             if join:
                 scenes.append(_scene(files, crs, enclosing(shapely.bounds(boxes[patch]))))
@@ -72,21 +73,18 @@ def _by_working_crs(sources: list[Source]) -> dict[str | None, list[Source]]:
 
 def _components(geometries: np.ndarray, distance: float) -> list[list[int]]:
     """Groups of geometries linked by steps of at most `distance`, in order of their first member."""
-    links = defaultdict(list)
-    for first, second in shapely.STRtree(geometries).query(geometries, "dwithin", distance).T.tolist():
-        links[first].append(second)
-    seen: set[int] = set()
-    groups = []
-    for start in range(len(geometries)):
-        if start not in seen:
-            seen.add(start)
-            group = [start]
-            for member in group:
-                fresh = [other for other in links[member] if other not in seen]
-                seen.update(fresh)
-                group.extend(fresh)
-            groups.append(sorted(group))
-    return groups
+    count = len(geometries)
+    first, second = shapely.STRtree(geometries).query(geometries, "dwithin", distance)
+    if np.count_nonzero(first == 0) == count:  # as for a single plot or tile, which need not wait for SciPy to load
+        return [list(range(count))] if count else []
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    groups = defaultdict(list)
+    for index, label in enumerate(connected_components(links, directed=False)[1].tolist()):
+        groups[label].append(index)
+    return list(groups.values())
 
 
 def _overlaps(boxes: np.ndarray, share: float) -> list[list[int]]:
@@ -99,20 +97,26 @@ def _overlaps(boxes: np.ndarray, share: float) -> list[list[int]]:
 
 
 def _without_repeats(sources: list[Source], crs: str | None) -> list[Source]:
-    """Drop exact copies; refuse two different files of one sensor over the same ground."""
+    """Drop exact copies, and refuse two files of one sensor over the same ground, unless they may be flight lines."""
     copies: dict[int, int] = {}
+    merged: dict[str, None] = {}
     for first, second in _overlaps(_boxes(sources, crs), 0.9):
         one, other = sources[first], sources[second]
         if first > second or one.sensor != other.sensor or first in copies:
             continue
-        if not filecmp.cmp(one.path, other.path, shallow=False):
-            years = flight_year(one.path), flight_year(other.path)
-            differ = None not in years and years[0] != years[1]
+        if filecmp.cmp(one.path, other.path, shallow=False):
+            copies[second] = first
+            continue
+        years = flight_year(one.path), flight_year(other.path)
+        differ = None not in years and years[0] != years[1]
+        if differ or one.sensor != "las":
             remedy = f"They are from {years[0]} and {years[1]}: choose with --year" if differ else "Give only one"
             raise CrownmapError(
                 f"{one.path} and {other.path} both hold {SENSOR_NAMES[one.sensor]} for the same ground. {remedy}."
             )
-        copies[second] = first
+        merged |= dict.fromkeys([one.path.name, other.path.name])
+    if merged:
+        warn(f"{some(merged)} span the same ground and are read as one cloud. If their dates differ, give only one.")
     if copies:
         named = dict.fromkeys(
             f"{sources[copy].path.stem} of {sources[kept].path.stem}" for copy, kept in copies.items()

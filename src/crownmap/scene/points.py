@@ -1,145 +1,137 @@
-"""LAS and LAZ files, streamed once into a terrain and a canopy model."""
+"""LAS and LAZ files: where they really lie, and streaming each once into the returns that heights are made from."""
 
+import atexit
 import hashlib
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crownmap.base.crs import Bounds, canonical, transformer, working_crs
+from crownmap.base.crs import Bounds, canonical, project_bounds, transformer, working_crs
 from crownmap.base.errors import CrownmapError, UnreadableFileError
-from crownmap.base.files import atomic
-from crownmap.scene.grid import Grid, area, grown
-from crownmap.scene.source import Hints, Layer, Source, height_scale
+from crownmap.base.version import __version__
+from crownmap.scene.grid import area, enclosing, grown
+from crownmap.scene.returns import CELL, Chunk, Returns, is_stored, open_returns, store_returns
+from crownmap.scene.source import Hints, Source, height_scale
 
-CELL = 0.5
-MAX_POINT_FILE_KM2 = 25
 _CHUNK_POINTS = 500_000
 _GROUND, _WATER, _NOISE = 2, 9, (7, 18)
 _VERTICAL_UNITS_KEY = 4099
 _GEOTIFF_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
-_building = threading.Lock()
+_SAMPLES, _SAMPLE_POINTS = 8, 2_000  # runs of points against which a header's bounds are checked
+_LAZ_CHUNK_POINTS = 50_000  # LAZ's usual chunk, at whose start reading can begin without unpacking what lies before
+_PLAUSIBLE_PER_M2 = 0.5  # surveys of trees are denser, so a header that implies less is likely too large
 
 
 @dataclass(frozen=True, kw_only=True)
 class PointSource(Source):
-    """A point cloud. It reads as a raster of canopy height; `cache` is a folder that keeps that raster."""
+    """A point file. `cache` is the folder that it is unpacked into; without one, a temporary folder serves."""
 
     count: int
     height_scale: float
     cache: Path | None = None
+    occupied: tuple[Bounds, ...] = field(default=(), repr=False)  # boxes in the working CRS, known once unpacked
 
     def resolution(self, crs: str | None) -> float:
         return CELL
 
-    def grid(self, crs: str | None) -> Grid:
-        """The cells of the canopy model."""
-        from crownmap.scene.terrain import BLOCK
+    def patches(self, crs: str | None) -> np.ndarray:
+        bounds = self.bounds(crs)
+        return np.array(self.occupied or [bounds]).clip(bounds[:2] * 2, bounds[2:] * 2)
 
-        return Grid.covering(self.bounds(crs), CELL, multiple=BLOCK)
+    def unpack(self, crs: str | None) -> "PointSource":
+        """Stream the file into its cache, unless it is there. Returns it with the extent and patches of its points."""
+        returns = self.returns(crs)
+        return replace(self, extent=returns.extent, occupied=tuple(map(tuple, returns.boxes().tolist())))
 
-    @contextmanager
-    def layer(self, crs: str | None) -> Iterator[Layer]:
-        grid, canopy = self.grid(crs), self.surfaces(crs)[0]
-        yield Layer(grid.left, grid.top, CELL, CELL, grid.shape, lambda rows, columns: canopy[None, rows, columns])
+    surfaces = unpack  # the name that mapping.tasks calls
 
-    def surfaces(self, crs: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """The canopy model and the terrain."""
-        status = self.path.stat()
-        version = (str(self.path.resolve()), status.st_size, status.st_mtime_ns, self.crs, crs, self.height_scale)
-        if self.cache is None:
-            with _building:
-                return _remembered_surfaces(self, crs, version)
-        key = hashlib.sha256(repr(version).encode()).hexdigest()[:20]
-        files = [self.cache / f"{key}.{name}.npy" for name in ("canopy", "terrain")]
-        if not all(file.exists() for file in files):
-            for file, surface in zip(files, _surfaces(self, crs)):
-                with atomic(file) as scratch:
-                    np.save(scratch, surface)
-        return np.load(files[0], mmap_mode="r"), np.load(files[1], mmap_mode="r")
+    def returns(self, crs: str | None) -> Returns:
+        """The file's returns by cell, unpacked on first use."""
+        try:
+            status = self.path.stat()
+        except OSError as error:
+            raise UnreadableFileError(self.path, str(error.strerror)) from error
+        name = cache_name(
+            str(self.path.resolve()), status.st_size, status.st_mtime_ns, self.crs, crs, self.height_scale
+        )
+        path = (self.cache or Path(_temporary_cache().name)) / f"{name}.returns"
+        with one_maker(path):
+            if not is_stored(path):
+                store_returns(self.chunks(crs), path)
+        return open_returns(path)
 
-    def chunks(self, crs: str | None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """x, y, elevation in metres and is-ground, for the points that are neither noise nor withheld."""
-        seen = 0
+    def chunks(self, crs: str | None) -> Iterator[Chunk]:
+        """The points that are neither noise nor withheld."""
+        seen = kept = 0
         with _opened(self.path) as reader:
             for points in reader.chunk_iterator(_CHUNK_POINTS):
                 seen += len(points)
-                classes = np.asarray(points.classification)
-                keep = (classes != _NOISE[0]) & (classes != _NOISE[1]) & (np.asarray(points.withheld) == 0)
-                x, y, z = (np.asarray(values)[keep] for values in (points.x, points.y, points.z))
-                if self.crs and crs and self.crs != crs:
-                    x, y = transformer(self.crs, crs).transform(x, y)
-                yield x, y, z * self.height_scale, ((classes == _GROUND) | (classes == _WATER))[keep]
+                if (keep := _usable(points)).any():
+                    x, y, z = (np.asarray(values)[keep] for values in (points.x, points.y, points.z))
+                    extent, classes = _extent(x, y, reader.header), np.asarray(points.classification)[keep]
+                    if self.crs and crs and self.crs != crs:
+                        x, y = transformer(self.crs, crs).transform(x, y)
+                    kept += len(x)
+                    yield Chunk(x, y, z * self.height_scale, (classes == _GROUND) | (classes == _WATER), extent)
         if seen < self.count:
             raise UnreadableFileError(self.path, f"it holds {seen:,} of its {self.count:,} points")
-
-    def read_points(self, bounds: Bounds, crs: str | None) -> np.ndarray:
-        """Rows of x, y, height above ground and is-ground within bounds."""
-        from scipy.ndimage import map_coordinates
-
-        from crownmap.scene.terrain import BLOCK
-
-        grid, terrain = self.grid(crs), self.surfaces(crs)[1]
-        parts = [np.empty((0, 4))]
-        for x, y, z, ground in self.chunks(crs):
-            inside = (x >= bounds[0]) & (x < bounds[2]) & (y >= bounds[1]) & (y < bounds[3])
-            x, y = x[inside], y[inside]
-            cells = np.array([grid.top - y, x - grid.left]) / (CELL * BLOCK) - 0.5
-            heights = z[inside] - map_coordinates(terrain, cells, order=1, mode="nearest")
-            parts.append(np.column_stack([x, y, heights, ground[inside]]))
-        return np.concatenate(parts)
+        if not kept:
+            raise UnreadableFileError(self.path, "all its points are marked as noise or withheld")
 
 
-@lru_cache(maxsize=4)
-def _remembered_surfaces(source: PointSource, crs: str | None, version: tuple) -> tuple[np.ndarray, np.ndarray]:
-    return _surfaces(source, crs)
+def cache_name(*parts: object) -> str:
+    """A file name for something made from these plain values by this release."""
+    return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()[:20]
 
 
-def _surfaces(source: PointSource, crs: str | None) -> tuple[np.ndarray, np.ndarray]:
-    from crownmap.scene.canopy import canopy_model
-    from crownmap.scene.terrain import ground_surface
+@lru_cache(maxsize=1024)
+def one_maker(path: Path) -> threading.Lock:
+    """A lock that saves threads from making one cached file side by side. It is not needed for safety."""
+    return threading.Lock()
 
-    grid = source.grid(crs)
-    west, south, east, north = grown(grid.bounds, CELL)
-    highest, lowest, ground = (np.full(grid.height * grid.width, v, np.float32) for v in (-np.inf, np.inf, np.inf))
-    # Points on the file's east or south edge belong to its last cell, not to one beyond it.
-    _, _, last_column, last_row = grid.spans(np.array([source.bounds(crs)]))[0] - 1
-    for x, y, z, is_ground in source.chunks(crs):
-        if len(x) and (x.min() < west or x.max() > east or y.min() < south or y.max() > north):
-            raise UnreadableFileError(source.path, "its points lie outside the extent in its header")
-        rows = np.clip(((grid.top - y) / CELL).astype(np.intp), 0, max(last_row, 0))
-        cells = rows * grid.width + np.clip(((x - grid.left) / CELL).astype(np.intp), 0, max(last_column, 0))
-        z = z.astype(np.float32)
-        np.maximum.at(highest, cells, z)
-        np.minimum.at(lowest, cells, z)
-        np.minimum.at(ground, cells[is_ground], z[is_ground])
-    for surface in (highest, lowest, ground):
-        surface[np.isinf(surface)] = np.nan
-    classified = bool(np.isfinite(ground).any())
-    terrain = ground_surface((ground if classified else lowest).reshape(grid.shape), classified=classified)
-    return canopy_model(highest.reshape(grid.shape), terrain), terrain
+
+@cache
+def _temporary_cache() -> tempfile.TemporaryDirectory:
+    """A folder that lasts as long as the process."""
+    folder = tempfile.TemporaryDirectory(prefix="crownmap-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
+
+
+def _usable(points: Any) -> np.ndarray:
+    classes = np.asarray(points.classification)
+    return (classes != _NOISE[0]) & (classes != _NOISE[1]) & (np.asarray(points.withheld) == 0)
+
+
+def _extent(x: np.ndarray, y: np.ndarray, header: Any) -> Bounds:
+    """The bounds of points, at least one stored unit wide."""
+    west, south = float(x.min()), float(y.min())
+    return west, south, float(max(x.max(), west + header.scales[0])), float(max(y.max(), south + header.scales[1]))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, *, sampling: bool = False) -> Iterator[Any]:
     import laspy
     import lazrs
 
     wanted = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
+    backend = laspy.LazBackend.Lazrs if sampling else None  # the parallel one unpacks whole chunks
     try:
-        with laspy.open(path, decompression_selection=wanted) as reader:
+        with laspy.open(path, laz_backend=backend, decompression_selection=wanted) as reader:
             yield reader
     except (laspy.LaspyException, lazrs.LazrsError, ValueError, OSError) as error:
         raise UnreadableFileError(path, str(error)) from error
 
 
 def describe_points(path: Path, hints: Hints) -> PointSource:
-    """Read a LAS or LAZ header."""
+    """Read a LAS or LAZ header and a sample of points; all of them, if the header's bounds cannot be right."""
     from pyproj.exceptions import CRSError
 
     with _opened(path) as reader:
@@ -166,10 +158,31 @@ def describe_points(path: Path, hints: Hints) -> PointSource:
         height_scale=scale,
         notes=notes,
     )
-    km2 = area(source.bounds(working_crs(source.crs, source.extent))) / 1e6
-    if not 0 < km2 <= MAX_POINT_FILE_KM2:
-        raise CrownmapError(
-            f"its header spans {km2:,.0f} km²; a point file must cover some area and at most {MAX_POINT_FILE_KM2} km². "
-            "Split it into tiles, or remove stray points."
-        )
+    with suppress(UnreadableFileError):  # damage is reported when the points are needed
+        if not _header_fits(source):
+            return replace(source, extent=enclosing([chunk.extent for chunk in source.chunks(None)]))
+    if not (np.isfinite(source.extent).all() and area(source.extent) > 0):
+        raise UnreadableFileError(path, "neither its header nor its points say where it lies")
     return source
+
+
+def _header_fits(source: PointSource) -> bool:
+    """Whether the stated bounds hold a sample of the points, at a likely density. `unpack` corrects smaller errors."""
+    west, south, east, north = source.extent
+    if source.count <= _SAMPLES * _SAMPLE_POINTS or not (west < east and south < north):
+        return False
+    chunks = np.unique(np.linspace(0, (source.count - 1) // _LAZ_CHUNK_POINTS, _SAMPLES).astype(int))
+    with _opened(source.path, sampling=True) as reader:
+        # Writers often state the bounds of the coordinates before they were rounded.
+        west, south, east, north = grown(source.extent, max(reader.header.scales[:2]))
+        for chunk in chunks.tolist():
+            reader.seek(chunk * _LAZ_CHUNK_POINTS)
+            points = reader.read_points(_SAMPLE_POINTS)
+            x, y = np.asarray(points.x), np.asarray(points.y)
+            if (_usable(points) & ((x < west) | (x > east) | (y < south) | (y > north))).any():
+                return False
+    try:
+        metric = project_bounds(source.extent, source.crs, working_crs(source.crs, source.extent))
+    except CrownmapError:
+        return False
+    return source.count >= _PLAUSIBLE_PER_M2 * area(metric)

@@ -3,9 +3,10 @@
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,18 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from crownmap.base.crs import Bounds, canonical, project_bounds, working_crs
+from crownmap.base.crs import Bounds, canonical, project_bounds, transformer, working_crs
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.scene.bands import in_nanometres, neon_wavelengths
 from crownmap.scene.grid import Grid, area, enclosing
+from crownmap.scene.lattice import shifted_onto
 from crownmap.scene.source import MAX_TREE_HEIGHT, SENSOR_NAMES, Hints, Layer, Sensor, Source, height_scale
 
 MAX_PIXELS_A_SIDE = 2_000_000
 MAX_BANDS = 2_000
+_BIT_DEPTHS = (255, 1023, 4095, 16383, 65535)  # full scale at 8, 10, 12, 14 and 16 bits
+_OVERSHOOT = 1.2  # sharpening and resampling take values this far past full scale
+_NUDGE = 1e-3  # of a pixel: keeps a warped pixel's centre off the line between two stored ones
 _BAND_UNITS = {"m": 1.0, "metre": 1.0, "meter": 1.0, "cm": 0.01, "ft": 0.3048, "foot": 0.3048, "feet": 0.3048}
 _ELEVATION_NAME = re.compile(r"(?<![a-z])(dsm|dtm|dem)(?![a-z])")
 # GDAL's default cache is 5% of the machine's memory, and blocks are seldom read twice here.
@@ -43,21 +48,35 @@ class RasterSource(Source):
     offset: float = 0.0
     nodata: float | None = None
     alpha: int | None = None
+    near_infrared: int | None = None  # the band of an RGB image that holds it
+    guessed_from: str | None = None  # the stored type, if `scale` is a guess from the values
+    blank: bool = False  # no value was found to guess from
 
     def resolution(self, crs: str | None) -> float:
         a, b, _, d, e, _ = self.transform
-        stretch = area(self.bounds(crs)) / area(self.extent)
-        return math.sqrt(abs(a * e - b * d) * stretch)
+        if self.crs and crs and self.crs != crs:
+            x, y = (self.extent[0] + self.extent[2]) / 2, (self.extent[1] + self.extent[3]) / 2
+            corners = np.array(transformer(self.crs, crs).transform([x, x + a, x + b], [y, y + d, y + e]))
+            (a, b), (d, e) = corners[:, 1:] - corners[:, :1]
+        return math.sqrt(abs(a * e - b * d))
+
+    def pixels(self, crs: str | None) -> Grid | None:
+        a, b, left, d, e, top = self.transform
+        square = a > 0 and not (b or d) and abs(a + e) * max(self.shape) < 1e-4 * a
+        return Grid(left, top, a, self.shape[1], self.shape[0]) if square and self.crs == crs else None
 
     @contextmanager
-    def layer(self, crs: str | None) -> Iterator[Layer]:
+    def layer(self, crs: str | None, onto: Grid | None = None) -> Iterator[Layer]:
+        """With `onto`, the layer's pixels coincide with that grid's, and each is the nearest stored one."""
         a, b, left, d, e, top = self.transform
         with ExitStack() as stack:
             dataset = stack.enter_context(_opened(self.path))
             masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            if b or d or a < 0 or e > 0 or self.crs != crs:
-                dataset = stack.enter_context(self._warped(dataset, crs))
-                a, _, left, _, e, top = dataset.transform[:6]
+            resized = onto and not (self.pixels(crs) and abs(a - onto.resolution) * max(self.shape) < 1e-4 * a)
+            if b or d or a < 0 or e > 0 or self.crs != crs or resized:
+                grid = self._warped_grid(crs, onto)
+                dataset = stack.enter_context(self._warped(dataset, crs, grid, _NUDGE if onto else 0))
+                a, left, e, top = grid.resolution, grid.left, -grid.resolution, grid.top
                 masked = False  # the warp has turned the mask into NaN
 
             def read(rows: slice, columns: slice) -> np.ndarray:
@@ -69,12 +88,18 @@ class RasterSource(Source):
                     values[:, dataset.read_masks(1, window=window) == 0] = np.nan
                 return values
 
-            yield Layer(left, top, a, -e, dataset.shape, read)
+            layer = Layer(left, top, a, -e, dataset.shape, read)
+            yield shifted_onto(layer, onto) if onto else layer
 
-    def _warped(self, dataset: Any, crs: str | None) -> WarpedVRT:
-        # Nearest neighbour keeps nodata codes pure; oversampling coarse pixels keeps their edges in place.
-        resolution = self.resolution(crs)
-        grid = Grid.covering(self.bounds(crs), resolution / (1 if resolution < 0.2 else 2))
+    def _warped_grid(self, crs: str | None, onto: Grid | None) -> Grid:
+        if onto:
+            return Grid.covering(self.bounds(crs), onto.resolution, origin=(onto.left, onto.top))
+        resolution = round(self.resolution(crs), 6)  # oversampling coarse pixels keeps their edges in place
+        return Grid.covering(self.bounds(crs), resolution / (1 if resolution < 0.2 else 2))
+
+    def _warped(self, dataset: Any, crs: str | None, grid: Grid, nudge: float) -> WarpedVRT:
+        """By nearest neighbour, which keeps nodata codes pure."""
+        side = grid.resolution
         plane = "EPSG:3857"  # any CRS will do on both sides of a file that has none
         return WarpedVRT(
             dataset,
@@ -82,7 +107,7 @@ class RasterSource(Source):
             src_transform=Affine(*self.transform),
             src_nodata=None,
             crs=crs or plane,
-            transform=Affine(grid.resolution, 0, grid.left, 0, -grid.resolution, grid.top),
+            transform=Affine(side, 0, grid.left + nudge * side, 0, -side, grid.top - nudge * side),
             width=grid.width,
             height=grid.height,
             dtype="float32",
@@ -106,9 +131,9 @@ class RasterSource(Source):
                 return blank_empty_spectra(values, raw, self.nodata)
             # Saturated pixels reach a nodata of 0 or 255 too: `Scene` tells margins from them by their size.
             if self.nodata is not None and 0.01 < self.nodata * self.scale < 0.99:
-                values[:, (raw == self.nodata).all(axis=0)] = np.nan
+                values[:, (raw[:3] == self.nodata).all(axis=0)] = np.nan
             if raw.dtype != np.uint8:
-                values[:, ~((values > -0.1) & (values < 2)).all(axis=0)] = np.nan
+                values[:, ~((values[:3] > -0.1) & (values[:3] < 2)).all(axis=0)] = np.nan
         return values
 
 
@@ -211,13 +236,28 @@ def _colour_reading(dataset: Any) -> dict[str, Any]:
     roles = list(dataset.colorinterp)
     colours = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
     bands = tuple(roles.index(colour) + 1 for colour in colours) if set(colours) <= set(roles) else (1, 2, 3)
-    full_scale = 255
-    if dataset.dtypes[0] != "uint8" and (sample := _sample(dataset, bands)).size:
-        depths = [1, 255, 1023, 4095, 16383, 65535][0 if dataset.dtypes[0].startswith("float") else 1 :]
-        brightest = np.percentile(sample, 99.9)
-        full_scale = next((depth for depth in depths if 0 < brightest <= 1.2 * depth), depths[-1])
     alpha = roles.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in roles else None
-    return {"bands": bands, "scale": 1 / full_scale, "alpha": alpha}
+    reading: dict[str, Any] = {"bands": bands, "scale": 1 / 255, "alpha": alpha}
+    if dataset.count == 4 and 4 not in bands and not _is_transparency(_sample(dataset, (4,))):
+        reading |= {"near_infrared": 4, "alpha": None}  # whatever it is flagged as: NAIP's is often flagged as alpha
+    if (stored := dataset.dtypes[0]) != "uint8":
+        sample = _sample(dataset, bands)
+        sample = sample[sample != _BIT_DEPTHS[-1]]  # a white margin says nothing of the depth
+        brightest = np.percentile(sample, 99.9) if sample.size else 0
+        depths = (1, *_BIT_DEPTHS) if stored.startswith("float") else _BIT_DEPTHS
+        full_scale = next((depth for depth in depths if 0 < brightest <= _OVERSHOOT * depth), depths[-1])
+        reading |= {
+            "scale": 1 / full_scale if sample.size else 1 / 255,
+            "guessed_from": stored,
+            "blank": bool(brightest <= 0),
+        }
+    return reading
+
+
+def _is_transparency(sample: np.ndarray) -> bool:
+    """Whether a band is mostly at one level where it is not zero, as no picture is."""
+    shown = sample[sample > 0]
+    return not shown.size or bool(np.mean(shown == shown.max()) > 0.5)
 
 
 def _reflectance_reading(dataset: Any, hints: Hints) -> dict[str, Any]:
@@ -237,13 +277,31 @@ def _reflectance_reading(dataset: Any, hints: Hints) -> dict[str, Any]:
         given = f"{len(wavelengths)} wavelengths were given" if wavelengths else "no wavelengths"
         raise CrownmapError(f"it has {dataset.count} bands but {given}. List one for each band with --wavelengths.")
     scale, offset = dataset.scales[0], dataset.offsets[0]
+    guess = {}
     if divisor := dataset.tags(ns="ENVI").get("reflectance_scale_factor"):
         scale = 1 / float(divisor)
     elif scale == 1:
         sample = _sample(dataset, bands[:: max(len(bands) // 12, 1)])
         bright = np.percentile(sample[sample > 0], 80) if (sample > 0).any() else 1e4
         scale = 1.0 if bright < 2 else 1e-2 if bright < 100 else 1e-4 if bright < 12_000 else 1 / 65535
-    return {"bands": bands, "scale": scale, "offset": offset, "wavelengths": wavelengths}
+        guess = {"guessed_from": dataset.dtypes[0], "blank": not (sample > 0).any()}
+    return {"bands": bands, "scale": scale, "offset": offset, "wavelengths": wavelengths, **guess}
+
+
+def with_shared_scales(sources: Sequence[Source], crs: str | None) -> list[Source]:
+    """Files that touch, with one guessed scale for the tiles of each mosaic: that of its brightest tile."""
+    mosaics = defaultdict(list)
+    for source in sources:
+        if isinstance(source, RasterSource) and source.guessed_from:
+            mosaics[source.sensor, source.guessed_from, source.bands, round(source.resolution(crs), 2)].append(source)
+    settled = {}
+    for tiles in mosaics.values():
+        scale = min((tile.scale for tile in tiles if not tile.blank), default=tiles[0].scale)
+        for tile in tiles:
+            # Fractions beside counts come from another export: as counts they would be black throughout.
+            if not (tile.scale == 1 and scale <= 1 / 255 and str(tile.guessed_from).startswith("float")):
+                settled[tile.path] = replace(tile, scale=scale)
+    return [settled.get(source.path, source) for source in sources]
 
 
 def _height_reading(dataset: Any, spelling: str | None, square_metres: float, hints: Hints) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The Scene: one area, read lazily by window, with whichever sensors it has."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,7 +9,9 @@ import shapely
 
 from crownmap.base.crs import Bounds
 from crownmap.scene.bands import band_weights
-from crownmap.scene.grid import Grid, grown, overlap
+from crownmap.scene.cloud import Cloud, Surface, point_reach
+from crownmap.scene.grid import Grid, enclosing, grown, overlap
+from crownmap.scene.lattice import height_lattice, is_misfit, is_on_lattice
 from crownmap.scene.points import PointSource
 from crownmap.scene.rasters import RasterSource
 from crownmap.scene.resample import Mosaic
@@ -20,19 +22,47 @@ _MARGIN_METRES = 3.0  # pure black or white patches this wide are margins, not s
 
 @dataclass(frozen=True)
 class Scene:
-    """An area in a metric CRS. Readers give float32 arrays on the grid asked for, NaN where there is no data."""
+    """An area in a metric CRS. Readers give float32 arrays on the grid asked for, NaN where there is no data.
+
+    Scenes come from `open_scenes`. The last three attributes are settled once, so that all windows of a scene agree.
+
+    Attributes
+    ----------
+    name : str
+        The name of its first file, without the suffix.
+    site : str
+        Shared by the scenes within 20 km of each other.
+    crs : str or None
+        The working CRS, whose unit is a metre on the ground; None if no file states one.
+    bounds : tuple of float
+        West, south, east and north in that CRS.
+    sources : tuple of Source
+        Its files, each with a `path` and a `sensor`.
+    height_cell : float
+        The side in metres of the cells of `height_grid`.
+    height_origin : tuple of float
+        The x and y of a corner of one such cell.
+    colour_resolution : float
+        The side in metres of a typical RGB file's pixels; 0 without RGB.
+    """
 
     name: str
     site: str
     crs: str | None
     bounds: Bounds
     sources: tuple[Source, ...]
-    height_cell: float = 0.0  # metres; settled once, so that every window of the scene uses the same
+    height_cell: float = 0.0
+    height_origin: tuple[float, float] = (0.0, 0.0)
+    colour_resolution: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.height_cell:
-            finest = min((source.resolution(self.crs) for source in self.files("las", "chm")), default=1.0)
-            object.__setattr__(self, "height_cell", 0.5 if finest < 0.75 else 1.0)
+            cell, origin = height_lattice(self.files("las", "chm"), self.crs)
+            object.__setattr__(self, "height_cell", cell)
+            object.__setattr__(self, "height_origin", origin)
+        if not self.colour_resolution and (images := self.files("rgb")):
+            sides = sorted(image.resolution(self.crs) for image in images)
+            object.__setattr__(self, "colour_resolution", round(sides[(len(sides) - 1) // 2], 4))
 
     def __repr__(self) -> str:
         width, height = self.bounds[2] - self.bounds[0], self.bounds[3] - self.bounds[1]
@@ -47,15 +77,38 @@ class Scene:
     def has_height(self) -> bool:
         return bool(self.files("las", "chm"))
 
+    @property
+    def has_near_infrared(self) -> bool:
+        """Whether an RGB image has a fourth band of near infrared."""
+        return any(image.near_infrared for image in self._rasters("rgb"))
+
     @cached_property
     def extents(self) -> np.ndarray:
         """The bounds of each source."""
         return np.array([source.bounds(self.crs) for source in self.sources]).reshape(-1, 4)
 
     @cached_property
+    def patches(self) -> np.ndarray:
+        """(n, 4) boxes within the scene's bounds that hold all its data. They follow the points once `measured`."""
+        boxes = np.concatenate([np.empty((0, 4)), *(source.patches(self.crs) for source in self.sources)])
+        boxes = boxes.clip(self.bounds[:2] * 2, self.bounds[2:] * 2)
+        return boxes[(boxes[:, :2] < boxes[:, 2:]).all(axis=1)]
+
+    @cached_property
     def footprint(self) -> shapely.Geometry:
         """The area that the files cover, within the scene's bounds."""
-        return shapely.intersection(shapely.union_all(shapely.box(*self.extents.T)), shapely.box(*self.bounds))
+        return shapely.union_all(shapely.box(*self.patches.T))
+
+    def has_data(self, bounds: Bounds) -> bool:
+        """Whether any of the scene's `patches` reaches into bounds."""
+        return bool(_touching(self.patches, bounds).any())
+
+    def measured(self, unpacked: Iterable[Source]) -> "Scene":
+        """The scene with point files as `PointSource.unpack` found them, in place of what their headers claim."""
+        by_path = {source.path: source for source in unpacked}
+        scene = replace(self, sources=tuple(by_path.get(source.path, source) for source in self.sources))
+        is_whole = bool(self.sources) and self.bounds == enclosing(self.extents)  # not a plot cut from its files
+        return replace(scene, bounds=enclosing(scene.extents)) if is_whole else scene
 
     def files(self, *sensors: str) -> list[Source]:
         """The sources of these sensors."""
@@ -63,36 +116,57 @@ class Scene:
 
     def only(self, sensors: Iterable[str]) -> "Scene":
         """The same area with some sensors only."""
-        return replace(self, sources=tuple(self.files(*sensors)), height_cell=0.0)
+        kept = self.files(*sensors)
+        dropped = set(self.sensors) - {source.sensor for source in kept}
+        return replace(
+            self,
+            sources=tuple(kept),
+            height_cell=0.0 if dropped & {"las", "chm"} else self.height_cell,
+            colour_resolution=0.0 if "rgb" in dropped else self.colour_resolution,
+        )
 
     def near(self, bounds: Bounds) -> "Scene":
-        """The same scene, keeping only the files needed to read within `bounds`."""
-        west, south, east, north = self.extents.T
-        touching = (west < bounds[2]) & (east > bounds[0]) & (south < bounds[3]) & (north > bounds[1])
-        return replace(self, sources=tuple(self.sources[index] for index in np.flatnonzero(touching)))
+        """The same scene with only the files needed to read within `bounds`: points up to `POINT_REACH_M` away."""
+        needed = _touching(self.extents, bounds)
+        if self._is_points.any():
+            needed |= self._is_points & _touching(self.extents, grown(point_reach(bounds), 1.0))
+        return replace(self, sources=tuple(self.sources[index] for index in np.flatnonzero(needed)))
 
     def grid(self, resolution: float, bounds: Bounds | None = None, *, multiple: int = 1) -> Grid:
         """A grid over the scene, or over the part of `bounds` within it."""
         return Grid.covering(overlap(bounds or self.bounds, self.bounds) or self.bounds, resolution, multiple=multiple)
 
+    def height_grid(self, bounds: Bounds | None = None) -> Grid:
+        """As `grid`, with the cells that heights are stored on. On these, `read_height` does not smooth them."""
+        within = overlap(bounds or self.bounds, self.bounds) or bounds or self.bounds
+        return Grid.covering(within, self.height_cell, origin=self.height_origin)
+
     def read_rgb(self, grid: Grid) -> np.ndarray:
         """(3, row, column) red, green and blue from 0 to 1."""
-        pad = int(np.ceil(_MARGIN_METRES / grid.resolution)) | 1
-        colours = self._mosaic(grid.padded(pad), "rgb", 3)
-        blank = (colours.max(axis=0) < 0.012) | (colours.min(axis=0) > 0.988)
-        if blank.any():
-            from scipy import ndimage
+        return self._colours(grid, self._around(grid, _MARGIN_METRES).files("rgb"), 3)
 
-            margin = ndimage.maximum_filter(ndimage.minimum_filter(blank | np.isnan(colours[0]), pad), pad)
-            colours[:, margin] = np.nan
-        return colours[:, pad:-pad, pad:-pad]
+    def read_near_infrared(self, grid: Grid) -> np.ndarray:
+        """(row, column) near infrared from 0 to 1, from the RGB images that have it as a fourth band."""
+        images = [
+            replace(image, bands=(*image.bands, image.near_infrared))
+            for image in self._around(grid, _MARGIN_METRES)._rasters("rgb")
+            if image.near_infrared
+        ]
+        return self._colours(grid, images, 4)[3].clip(0, 1)
 
     def read_height(self, grid: Grid) -> np.ndarray:
         """(row, column) canopy height in metres: from the points, and from the raster where they give none."""
-        heights = self._mosaic(grid, "las", 1)[0]
-        if self.files("chm") and np.isnan(heights).any():
-            heights = np.where(np.isnan(heights), self._mosaic(grid, "chm", 1)[0], heights)
+        nearby = self._around(grid)
+        if not nearby.files("las"):
+            return nearby._raster_heights(grid)
+        heights = nearby._point_surface("canopy", grid)
+        if nearby.files("chm") and np.isnan(heights).any():
+            heights = np.where(np.isnan(heights), nearby._raster_heights(grid), heights)
         return heights
+
+    def read_terrain(self, grid: Grid) -> np.ndarray:
+        """(row, column) elevation of the ground in metres, from the points."""
+        return self._around(grid)._point_surface("terrain", grid)
 
     def read_reflectance(self, grid: Grid, wavelengths: Iterable[float], *, width: float | None = None) -> np.ndarray:
         """(band, row, column) reflectance from 0 to 1 at wavelengths in nm; NaN at those that the sensor lacks."""
@@ -104,26 +178,75 @@ class Scene:
             covered[~weights.any(axis=1)] = False
             return partial(_mix_bands, weights)
 
-        reflectance = self._mosaic(grid, "hsi", len(wanted), matcher)
+        reflectance = self._mosaic(grid, self._around(grid).files("hsi"), len(wanted), matcher)
         reflectance[~covered] = np.nan
         return reflectance
 
     def read_points(self, bounds: Bounds | None = None) -> np.ndarray:
-        """Rows of x, y, height above ground and is-ground, without noise points."""
+        """Rows of x, y, height above ground and is-ground, without noise. A point stored twice is given once."""
         within = bounds or grown(self.bounds, 1e-6)
-        clouds = [source for source in self.near(within).sources if isinstance(source, PointSource)]
-        return np.concatenate([np.empty((0, 4)), *(cloud.read_points(within, self.crs) for cloud in clouds)])
+        return self.near(within)._cloud.read_points(within)
 
-    def _mosaic(self, grid: Grid, sensor: Sensor, bands: int, matcher: Callable | None = None) -> np.ndarray:
+    @cached_property
+    def _is_points(self) -> np.ndarray:
+        return np.array([source.sensor == "las" for source in self.sources], bool)
+
+    @property
+    def _cloud(self) -> Cloud:
+        return Cloud([source for source in self.sources if isinstance(source, PointSource)], self.crs)
+
+    def _rasters(self, sensor: Sensor) -> list[RasterSource]:
+        return [source for source in self.files(sensor) if isinstance(source, RasterSource)]
+
+    def _around(self, grid: Grid, metres: float = 0.0) -> "Scene":
+        """The files needed for a grid and a margin, with room for interpolation."""
+        return self.near(grown(grid.bounds, metres + 1.0 + (2 * grid.resolution if metres else 0)))
+
+    def _colours(self, grid: Grid, images: Sequence[Source], bands: int) -> np.ndarray:
+        pad = int(np.ceil(_MARGIN_METRES / grid.resolution)) | 1
+        colours = self._mosaic(grid.padded(pad), images, bands)
+        blank = (colours[:3].max(axis=0) < 0.012) | (colours[:3].min(axis=0) > 0.988)
+        if blank.any():
+            from scipy import ndimage
+
+            margin = ndimage.maximum_filter(ndimage.minimum_filter(blank | np.isnan(colours[0]), pad), pad)
+            colours[:, margin] = np.nan
+        return colours[:, pad:-pad, pad:-pad]
+
+    def _point_surface(self, surface: Surface, grid: Grid) -> np.ndarray:
+        mosaic = Mosaic(grid, 1)
+        mosaic.add(self._cloud.layer(surface, grid.bounds), 1)
+        return self._clipped(mosaic.result(), grid)[0]
+
+    def _raster_heights(self, grid: Grid) -> np.ndarray:
+        """On the scene's own cells, rasters that do not fit them give their nearest pixel and are never blended."""
+        rasters, native = self._rasters("chm"), is_on_lattice(grid, self.height_cell, self.height_origin)
+        misfits = [raster for raster in rasters if native and is_misfit(raster, self.crs, grid)]
+        heights = self._mosaic(grid, [raster for raster in rasters if raster not in misfits], 1)
+        for raster in misfits:
+            mosaic = Mosaic(grid, 1)
+            with raster.layer(self.crs, onto=grid) as layer:
+                mosaic.add(layer, 1)
+            heights = np.where(np.isnan(heights), mosaic.result(), heights)
+        return self._clipped(heights, grid)[0]
+
+    def _mosaic(self, grid: Grid, sources: Sequence[Source], bands: int, matcher: Callable | None = None) -> np.ndarray:
         mosaic = Mosaic(grid, bands)
-        for source in self.near(grown(grid.bounds, 1.0)).files(sensor):
+        for source in sources:
             with source.layer(self.crs) as layer:
                 mosaic.add(layer, len(source.wavelengths) or bands, matcher(source) if matcher else None)
-        values = mosaic.result()
+        return self._clipped(mosaic.result(), grid)
+
+    def _clipped(self, values: np.ndarray, grid: Grid) -> np.ndarray:
         # A plot cut from a larger file ends at its own bounds.
         left, top, right, bottom = grid.spans(np.array([self.bounds]))[0]
         values[:, :top] = values[:, bottom:] = values[:, :, :left] = values[:, :, right:] = np.nan
         return values
+
+
+def _touching(boxes: np.ndarray, bounds: Bounds) -> np.ndarray:
+    west, south, east, north = boxes.T
+    return (west < bounds[2]) & (east > bounds[0]) & (south < bounds[3]) & (north > bounds[1])
 
 
 def _mix_bands(weights: np.ndarray, values: np.ndarray) -> np.ndarray:

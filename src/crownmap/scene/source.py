@@ -10,12 +10,14 @@ import numpy as np
 
 from crownmap.base.crs import Bounds, length_units, project_bounds
 from crownmap.base.errors import CrownmapError
+from crownmap.scene.grid import Grid
 
 Sensor = Literal["rgb", "hsi", "chm", "las"]
 SENSORS: tuple[Sensor, ...] = ("rgb", "hsi", "chm", "las")
 SENSOR_NAMES = {"rgb": "RGB", "hsi": "reflectance", "chm": "canopy height", "las": "points"}
 HEIGHT_UNITS = {"m": 1.0, "cm": 0.01, "ft": 0.3048}
 MAX_TREE_HEIGHT = 125.0
+TERRAIN_STEP = 4  # canopy cells along the side of a terrain cell: most 2 m cells hold a ground return
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,14 @@ class Source:
     def bounds(self, crs: str | None) -> Bounds:
         """The extent in a working CRS."""
         return project_bounds(self.extent, self.crs, crs)
+
+    def patches(self, crs: str | None) -> np.ndarray:
+        """(n, 4) boxes in a working CRS, outside which the file is known to hold nothing."""
+        return np.array([self.bounds(crs)])
+
+    def pixels(self, crs: str | None) -> Grid | None:
+        """The file's own pixels, if they are north-up squares in a working CRS."""
+        return None
 
     def resolution(self, crs: str | None) -> float:
         """The side of a pixel in metres."""
