@@ -217,3 +217,46 @@ def test_a_billion_pixels_a_side_is_refused(tmp_path):
     )
     with pytest.raises(CrownmapError, match="past the limit"):
         open_scenes(tmp_path / "v.vrt")
+
+
+@pytest.mark.parametrize("other", ["dark", "black", "white"])
+def test_the_tiles_of_a_mosaic_share_a_bit_depth(small, tmp_path, other):
+    bands, transform, _ = read_raster(small.files["rgb"])
+    deep = bands.astype(np.uint16) * 16
+    deep[:, :, 200:] = {"dark": deep[:, :, 200:] // 8, "black": 0, "white": 65535}[other]
+    split_raster(write_raster(tmp_path / "v.tif", deep, transform), tmp_path / "tiles", 2)
+    (scene,) = open_scenes(tmp_path / "tiles")
+    expected = deep / 4095 if other == "dark" else np.where(np.arange(400) < 200, deep / 4095, np.nan)
+    np.testing.assert_allclose(scene.read_rgb(scene.grid(0.1)), expected, atol=1e-5)
+
+
+def test_a_tile_of_water_has_its_mosaics_reflectance_scale(tmp_path):
+    cube = np.full((426, 8, 8), 3000, np.int16)
+    cube[:, :, 4:] = 60
+    split_raster(write_raster(tmp_path / "v.tif", cube, Affine(1, 0, 5e5, 0, -1, 4e6)), tmp_path / "tiles", 2)
+    (scene,) = open_scenes(tmp_path / "tiles")
+    assert scene.read_reflectance(scene.grid(1), [850])[0] == pytest.approx(cube[0] / 1e4)
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("flag", ["unspecified", "yes"])
+def test_near_infrared_is_read_even_if_flagged_as_alpha(small, tmp_path, flag, rotated):
+    bands, transform, _ = read_raster(small.files["rgb"])
+    four = np.vstack([bands, np.random.default_rng(0).integers(0, 256, (1, 400, 400), np.uint8)])
+    stored = turned(four, transform) if rotated else {"bands": four, "transform": transform}
+    (scene,) = open_scenes(write_raster(tmp_path / "v.tif", **stored, alpha=flag, photometric="rgb"))
+    grid = scene.grid(0.1)
+    assert scene.has_near_infrared
+    np.testing.assert_allclose(scene.read_near_infrared(grid), four[3] / 255, atol=1e-5)
+    np.testing.assert_allclose(scene.read_rgb(grid), bands / 255, atol=1e-5)
+
+
+def test_transparency_is_not_near_infrared(small, tmp_path):
+    stored = COLOUR_VARIANTS["rgba"](*read_raster(small.files["rgb"])[:2])
+    stored["bands"][3, :, :300] = 0
+    (scene,) = open_scenes([write_raster(tmp_path / "v.tif", **stored), small.files["chm"]])
+    assert not scene.has_near_infrared
+    assert np.isnan(scene.read_near_infrared(scene.grid(1))).all()
+    assert np.isnan(scene.read_rgb(scene.grid(1))[0]).mean() == 0.75
+    assert scene.near((0, 0, 1, 1)).colour_resolution == 0.1
+    assert scene.only(["chm"]).colour_resolution == 0

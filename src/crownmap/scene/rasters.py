@@ -74,6 +74,8 @@ class RasterSource(Source):
             masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             resized = onto and not (self.pixels(crs) and abs(a - onto.resolution) * max(self.shape) < 1e-4 * a)
             if b or d or a < 0 or e > 0 or self.crs != crs or resized:
+                if self.near_infrared and ColorInterp.alpha in dataset.colorinterp:
+                    dataset = stack.enter_context(_without_alpha_flag(dataset))
                 grid = self._warped_grid(crs, onto)
                 dataset = stack.enter_context(self._warped(dataset, crs, grid, _NUDGE if onto else 0))
                 a, left, e, top = grid.resolution, grid.left, -grid.resolution, grid.top
@@ -155,6 +157,19 @@ def _opened(path: Path) -> Iterator[Any]:
             yield dataset
     except RasterioError as error:
         raise UnreadableFileError(path, str(error.__cause__ or error).strip(" .")) from error
+
+
+@contextmanager
+def _without_alpha_flag(dataset: Any) -> Iterator[Any]:
+    """A view of an image whose fourth band is wrongly flagged as alpha, which a warp would take at its word."""
+    import rasterio.shutil
+
+    with rasterio.MemoryFile(ext=".vrt") as file:
+        rasterio.shutil.copy(dataset, file.name, driver="VRT")
+        with rasterio.open(file.name, "r+") as view:
+            view.colorinterp = [*dataset.colorinterp[:3], ColorInterp.undefined]
+        with rasterio.open(file.name) as view:
+            yield view
 
 
 def describe_raster(path: Path, sensor: Sensor | None, hints: Hints) -> RasterSource:
