@@ -72,6 +72,7 @@ class CanopyMethod:
             tops=tops[chosen],
             score=np.full(len(chosen), np.nan),
             height=tallest[chosen],
+            crown_area=np.bincount(labels.ravel() + 1, minlength=len(cells) + 1)[chosen + 1] * grid.resolution**2,
             at_edge=cut_by_edge(boxes, grid, has_data),
         )
 

@@ -129,7 +129,8 @@ class Cloud:
 @lru_cache(maxsize=24)  # a megabyte each; enough for the reads of one tile
 def _open_block(path: Path) -> dict[Surface, _Patch]:
     with np.load(path) as stored:
-        return {name: _Patch(*corner, stored[name]) for name, corner in zip(_CELLS_M, stored["corners"].tolist())}
+        corners = zip(_CELLS_M, stored["corners"].tolist())
+        return {name: _Patch(row, column, stored[name]) for name, (row, column) in corners}
 
 
 def _block_surfaces(files: Sequence[Returns], rows: range, columns: range) -> tuple[_Patch, _Patch]:
