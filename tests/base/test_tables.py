@@ -75,3 +75,26 @@ def test_what_is_written_reads_back_and_is_never_a_formula(tmp_path_factory, row
     write_table(pd.DataFrame(rows, columns=["name", "height"]), path)
     assert values(path) == [(name, pytest.approx(height)) for name, height in rows]
     assert not pd.read_csv(path)["name"].str.match("[=+@]").any()
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+def test_csv_is_spelt_as_pandas_spells_it(tmp_path, rows, monkeypatch):
+    monkeypatch.setattr("crownmap.base.csv_text._CELLS_AT_ONCE", 15)
+    columns = {
+        "text, quoted": ['a "b"', "c,d", None, "é\nf"],
+        "float": [1.0, -0.125, None, 4000000.25],
+        "single": pd.array([0.1, 2, None, float("inf")], "float32"),
+        "int": pd.array([1, None, -3, 2**60], "Int64"),
+        "flag": pd.array([True, None, False, True], "boolean"),
+        "kind": pd.Categorical(["x", None, "y,z", "x"]),
+        "mixed": [1, "a", None, 2.5],
+    }
+    table = pd.DataFrame(columns)[:rows]
+    write_table(table[:1], tmp_path / "t.csv")
+    write_table(table[1:], tmp_path / "t.csv", append=True)
+    assert (tmp_path / "t.csv").read_bytes().decode() == table.to_csv(index=False, lineterminator="\n")
+
+
+def test_headers_and_categories_are_no_formulas_either(tmp_path):
+    write_table(pd.DataFrame({"=a": pd.Categorical(["-1+1", "@b,c"]), "n": [-1, -2]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "'=a,n\n'-1+1,-1\n\"'@b,c\",-2\n"

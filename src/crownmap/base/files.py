@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from crownmap.base.errors import CrownmapError
+from crownmap.base.companions import companions, sidecars
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.walking import is_archive, still_packed, walk
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -24,22 +26,42 @@ def as_paths(paths: Paths | None) -> list[Path]:
 
 def existing(path: PathLike) -> Path:
     """The path, which must exist."""
+    if Path(path).is_symlink() and not Path(path).exists():
+        raise CrownmapError(f"{path} is a link to {Path(path).readlink()}, which is not there. Mend the link.")
     if not Path(path).exists():
         raise CrownmapError(f"{path} does not exist. Check the path.")
     return Path(path)
 
 
-def find_files(paths: Paths | None, suffixes: Collection[str]) -> list[Path]:
-    """The files named, and those with these suffixes anywhere under the folders named. Hidden ones are passed over."""
+def find_files(
+    paths: Paths | None, suffixes: Collection[str], *, quiet: bool = False, opens: Collection[str] = ()
+) -> list[Path]:
+    """The files named, and those with these suffixes anywhere under the folders named, through links.
+
+    Hidden files are passed over. Archives, broken links and unreadable folders are too, and are named in a warning
+    unless `quiet`, which is for searches that the user did not ask for. `opens` has the suffixes of archives that the
+    caller can read when they are named.
+    """
     found: dict[Path, Path] = {}
+    archives, closed = [], []
     for path in map(existing, as_paths(paths)):
-        inside = [] if path.is_dir() else [path]
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
-            inside += [Path(folder, name) for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
-        for file in sorted(inside):
-            found.setdefault(file.resolve(), file)
-    return list(found.values())
+        if path.is_dir():
+            contents = walk(path, suffixes)
+            for file in sorted(contents.files):
+                found.setdefault(file.resolve(), file)
+            archives += contents.archives
+            closed += contents.closed
+        elif is_archive(path) and not quiet and path.suffix.lower() not in opens:
+            archives.append(path)
+        else:
+            found.setdefault(path.resolve(), path)
+    files = list(found.values())
+    if not quiet and (packed := still_packed(archives, suffixes, files)):
+        warn(f"Passed over {some(packed, 10)}: archives are not read. Unpack any that hold inputs.")
+    if not quiet and closed:
+        causes = some((f"{path} ({cause})" for path, cause in closed), 10)
+        warn(f"Passed over {causes}. Mend the link or the permissions of any that hold inputs.")
+    return files
 
 
 def check_suffix(path: PathLike, *suffixes: str) -> Path:
@@ -52,19 +74,24 @@ def check_suffix(path: PathLike, *suffixes: str) -> Path:
 def protect_inputs(outputs: Paths | None, inputs: Paths | None) -> None:
     """Refuse to write over a file that the same job reads."""
     sources = [path for path in as_paths(inputs) if path.is_file()]
-    for output in as_paths(outputs):
+    for output in (file for path in as_paths(outputs) for file in (path, *companions(path))):
         if output.exists() and any(output.samefile(source) for source in sources):
             raise CrownmapError(f"{output} is also an input and would be overwritten. Choose another output name.")
 
 
 @contextmanager
 def staged(folder: PathLike) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves into `folder` only if the block succeeds."""
+    """Yield a scratch folder whose content moves into `folder` only if the block succeeds.
+
+    The indexes and journals of a file that is replaced go with it: they would describe the old content.
+    """
     target = Path(folder)
     try:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as scratch:
             yield Path(scratch)
+            for stale in [old for new in Path(scratch).iterdir() for old in sidecars(target / new.name)]:
+                stale.unlink(missing_ok=True)
             # A JSON record vouches for the files beside it, so it moves last.
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.suffix == ".json"):
                 file.replace(target / file.name)

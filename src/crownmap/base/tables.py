@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from crownmap.base.csv_text import FORMULA
+from crownmap.base.csv_text import write_table as write_table
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some
 from crownmap.base.files import PathLike, check_archive, existing
 
@@ -21,9 +23,9 @@ MAX_TABLE_BYTES = 2_000_000_000
 Columns = Mapping[str, Sequence[str]]
 
 _SEPARATORS = ",;\t|"
-_HEADER_SEARCH_ROWS = 30
+_HEADER_SEARCH_ROWS = 30  # room for a title and notes above the header
+_HEADER_SEARCH_CHARACTERS = 200_000  # those rows, without splitting a whole file by every separator
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-")
-_FORMULA = r"[=+\-@\t\r]"
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,7 @@ def _splittings(file: Path) -> list:
         stream = io.StringIO(text[:most], newline=None)
         return list(csv.reader(stream, delimiter=separator, skipinitialspace=separator != "\t"))
 
-    return [(split(s, 200_000)[:_HEADER_SEARCH_ROWS], lambda s=s: split(s), s) for s in _SEPARATORS]
+    return [(split(s, _HEADER_SEARCH_CHARACTERS)[:_HEADER_SEARCH_ROWS], lambda s=s: split(s), s) for s in _SEPARATORS]
 
 
 def _sheets(file: Path) -> list:
@@ -201,19 +203,5 @@ def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int]
 
 def _clean(column: pd.Series) -> pd.Series:
     column = column.str.replace("[\\s\u00a0]+", " ", regex=True).str.strip()
-    column = column.mask(column.str.match("'" + _FORMULA), column.str[1:])  # undoes `write_table`'s guard
+    column = column.mask(column.str.match("'" + FORMULA), column.str[1:])  # undoes `write_table`'s guard
     return column.mask(column.str.lower().isin(_MISSING), "")
-
-
-def write_table(table: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
-    """Write CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    safe = pd.DataFrame(table).copy()
-    for name in safe.columns:
-        if not pd.api.types.is_numeric_dtype(safe[name]):
-            safe[name] = _guarded(safe[name].astype("string"))
-    safe.columns = _guarded(pd.Series(safe.columns, dtype="string"))
-    safe.to_csv(path, index=False, mode="a" if append else "w", header=not append)
-
-
-def _guarded(text: pd.Series) -> pd.Series:
-    return text.mask(text.str.match(_FORMULA, na=False), "'" + text)

@@ -10,9 +10,10 @@ from crownmap.base.files import PathLike, existing, staged
 from crownmap.base.progress import track
 from crownmap.base.tables import write_table
 from crownmap.classify.classifier import Classifier
+from crownmap.crowns.formats import wkt_table
 from crownmap.crowns.probabilities import write_probabilities
 from crownmap.crowns.table import ID
-from crownmap.crowns.writing import wkt_table, write_gis
+from crownmap.crowns.writing import write_crowns
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
 from crownmap.mapping.classification import classify_crowns
@@ -47,8 +48,7 @@ def submit(
                 table.assign(epsg=epsg_code(crs_of(table)) or 0).set_crs(shared, allow_override=True)
                 for table in crowns
             ]
-            write_gis(pd.concat(tables, ignore_index=True), scratch / "delin_subm.shp")
-            Path(out, "delin_subm.prj").unlink(missing_ok=True)
+            write_crowns(pd.concat(tables, ignore_index=True), scratch / "delin_subm.shp")
         if probabilities is not None:
             write_probabilities(probabilities, scratch / "task2_submission.csv")
         return sorted(file.name for file in scratch.iterdir() if file.suffix in (".shp", ".csv"))

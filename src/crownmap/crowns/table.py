@@ -1,12 +1,18 @@
 """The crown table: a plain GeoDataFrame with one schema, also when empty."""
 
+from contextlib import suppress
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
-from crownmap.base.crs import crs_of, epsg_code
+from crownmap.base.crs import crs_of, epsg_code, parse_crs, transformer
+from crownmap.base.errors import CrownmapError
 from crownmap.crowns.columns import ID
+
+METRES_PER_DEGREE = 1e5  # near enough for ids and tolerances
+_TOP_REACH_M = 100.0  # the widest crown that is classified: a top farther from its shape is in another CRS
 
 
 def crown_table(
@@ -59,10 +65,48 @@ def boxes_of(crowns: gpd.GeoDataFrame) -> np.ndarray:
 
 
 def in_crs(crowns: gpd.GeoDataFrame, crs: str | None) -> gpd.GeoDataFrame:
-    """Crowns in a scene's CRS. Where either has none, the coordinates are taken as they are."""
+    """Crowns, and their tops, in another CRS. Where either has none, the coordinates are taken as they are."""
     if crs is None or crs_of(crowns) in (None, crs):
         return crowns.set_crs(crs, allow_override=True)
-    return crowns.to_crs(crs)
+    moved = crowns.to_crs(crs)
+    if not _has_tops(crowns):
+        return moved
+    return _with_tops_from(moved, crowns.crs.srs, _reaches(crowns, _tops(crowns)))
+
+
+def with_tops_in_place(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Bring along the tops that a GIS or `to_crs` left behind. Our ids name the CRS that they are still in."""
+    if not (_has_tops(crowns) and ID in crowns and crowns.crs):
+        return crowns
+    behind = ~_reaches(crowns, _tops(crowns))
+    if not behind.any():
+        return crowns
+    codes = crowns[ID].astype("string").str.extract(r"T(\d{4,5})_-?\d+_-?\d+")[0].fillna("").to_numpy(str)
+    for code in set(codes[behind]) - {""}:
+        with suppress(CrownmapError):  # an id of the user's that only looks like ours
+            crowns = _with_tops_from(crowns, parse_crs(f"EPSG:{code}").srs, behind & (codes == code))
+    return crowns
+
+
+def _has_tops(crowns: gpd.GeoDataFrame) -> bool:
+    return all(name in crowns and crowns[name].dtype.kind in "fi" for name in ("top_x", "top_y"))
+
+
+def _tops(crowns: gpd.GeoDataFrame) -> np.ndarray:
+    return crowns[["top_x", "top_y"]].to_numpy(float, na_value=np.nan)
+
+
+def _reaches(crowns: gpd.GeoDataFrame, tops: np.ndarray) -> np.ndarray:
+    boxes, reach = boxes_of(crowns), _TOP_REACH_M / (METRES_PER_DEGREE if crowns.crs.is_geographic else 1)
+    return ((tops > boxes[:, :2] - reach) & (tops < boxes[:, 2:] + reach)).all(axis=1)
+
+
+def _with_tops_from(crowns: gpd.GeoDataFrame, source: str, rows: np.ndarray) -> gpd.GeoDataFrame:
+    tops = _tops(crowns)
+    moved = np.column_stack(transformer(source, crowns.crs.srs).transform(*tops.T.tolist()))
+    moved = moved.round(7 if crowns.crs.is_geographic else 2)  # centimetres
+    x, y = np.where((rows & _reaches(crowns, moved))[:, None], moved, tops).T
+    return crowns.assign(top_x=x, top_y=y)
 
 
 def without_repeats(crowns: gpd.GeoDataFrame, *keys: str) -> gpd.GeoDataFrame:

@@ -1,24 +1,22 @@
 """Writing crowns batch by batch, in the format that a file's extension names."""
 
-import json
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import geopandas as gpd
-import pandas as pd
-import pyogrio
-import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
+from crownmap.base.companions import companions, per_crs_files, record_parts
 from crownmap.base.crs import crs_of, epsg_code
+from crownmap.base.errors import some, warn
 from crownmap.base.files import PathLike, check_suffix, staged
-from crownmap.base.tables import write_table
-from crownmap.crowns.columns import SHAPEFILE_NAMES
+from crownmap.crowns.columns import COLUMNS, SHAPEFILE_NAMES, moved_aside
+from crownmap.crowns.formats import Layer, open_layer
+from crownmap.crowns.table import with_tops_in_place
 
 OUTPUT_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".csv")
+_SHAPEFILE_NAME_BYTES = 10  # dBASE's limit
 
 
 def check_output(path: PathLike) -> Path:
@@ -29,93 +27,101 @@ def check_output(path: PathLike) -> Path:
 class CrownWriter:
     """Appends batches to `path`. With several CRSs, a GeoPackage gets a layer for each and other GIS formats a file."""
 
-    def __init__(self, path: Path, systems: Iterable[str | None]) -> None:
+    def __init__(self, path: Path, systems: Iterable[str | None], resources: ExitStack) -> None:
         self.path = path
         self.systems = list(dict.fromkeys(systems))
-        self._started: dict[tuple[Path, str], Any] = {}
-        self._open = ExitStack()
+        self._layers: dict[tuple[Path, str], Layer] = {}
+        self._renamed: dict[str, str] = {}
+        self._resources = resources
 
     def write(self, crowns: gpd.GeoDataFrame) -> None:
         """Append crowns. Every batch must have the columns of the first."""
         crs, suffix = crs_of(crowns), self.path.suffix.lower()
         tag = f"_{epsg_code(crs) or self.systems.index(crs)}" if len(self.systems) > 1 and suffix != ".csv" else ""
-        path = self.path if suffix == ".gpkg" else self.path.with_stem(self.path.stem + tag)
-        target = path, "crowns" + tag
-        if suffix == ".csv":
-            write_table(wkt_table(crowns), path, append=target in self._started)
-        elif suffix == ".parquet":
-            self._write_parquet(crowns, target)
-        else:
-            write_gis(crowns, path, layer=target[1] if suffix == ".gpkg" else None, append=target in self._started)
-        self._started.setdefault(target, None)
+        target = self.path if suffix == ".gpkg" else self.path.with_stem(self.path.stem + tag), "crowns" + tag
+        if target not in self._layers:
+            self._layers[target] = open_layer(*target, self._resources)
+        crowns = crowns if crowns.geometry.name == "geometry" else crowns.rename_geometry("geometry")
+        storable = crowns if suffix == ".parquet" else _with_distinct_names(crowns)
+        storable = _with_short_names(storable) if suffix == ".shp" else storable
+        changes = zip(map(str, crowns.columns), map(str, storable.columns))
+        self._renamed |= {old: new for old, new in changes if new not in (old, SHAPEFILE_NAMES.get(old))}
+        self._layers[target].write(storable)
 
-    def _write_parquet(self, crowns: gpd.GeoDataFrame, target: tuple[Path, str]) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        batch = pa.Table.from_pandas(pd.DataFrame(crowns.to_wkb()), preserve_index=False)
-        if target not in self._started:
-            column: dict[str, Any] = {
-                "encoding": "WKB",
-                "geometry_types": [],
-                "crs": crowns.crs.to_json_dict() if crowns.crs else None,
-            }
-            geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
-            schema = batch.schema.set(batch.schema.get_field_index("geometry"), pa.field("geometry", pa.binary()))
-            writer = pq.ParquetWriter(target[0], schema.with_metadata({"geo": json.dumps(geo)}))
-            self._started[target] = self._open.enter_context(writer)
-        self._started[target].write_table(batch.cast(self._started[target].schema))
-
-    def close(self) -> None:
-        self._open.close()
+    def finish(self) -> None:
+        """Complete every file."""
+        for layer in self._layers.values():
+            layer.finish()
+        if parts := sorted({path for path, _ in self._layers} - {self.path}):
+            record_parts(self.path, [part for part in parts if part.exists()])
+        if self._renamed:
+            changes = some((f"{old} as {new}" for old, new in self._renamed.items()), 6)
+            warn(f"{self.path.name} cannot hold every column under its own name, so it has {changes}.")
 
 
-def wkt_table(crowns: gpd.GeoDataFrame) -> pd.DataFrame:
-    """Crowns as a plain table: WKT in native coordinates, beside an `epsg` column."""
-    table = pd.DataFrame(crowns.drop(columns="geometry"))
-    table.insert(0, "WKT", shapely.to_wkt(crowns.geometry.to_numpy(), rounding_precision=9))
-    return table.assign(epsg=pd.array([epsg_code(crs_of(crowns))] * len(table), dtype="Int64"))
+def _ours_first(crowns: gpd.GeoDataFrame) -> list[str]:
+    return sorted(crowns.columns, key=lambda name: name not in COLUMNS and name != "geometry")
 
 
-def write_gis(crowns: gpd.GeoDataFrame, path: Path, *, layer: str | None = None, append: bool = False) -> None:
-    """Write or append one layer through GDAL."""
-    if path.suffix.lower() == ".shp":
-        crowns = crowns.rename(columns=SHAPEFILE_NAMES)
-    # Older QGIS releases warn of GeoPackage 1.4.
-    options = {"VERSION": "1.2"} if path.suffix.lower() == ".gpkg" and not path.exists() else None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        try:
-            pyogrio.write_dataframe(
-                crowns,
-                path,
-                layer=layer,
-                append=append,
-                geometry_type="Polygon" if crowns.empty else None,
-                dataset_options=options,
-                use_arrow=layer is not None and not crowns.empty,
-            )
-        except (DataSourceError, DataLayerError, RuntimeError) as error:
-            raise OSError(str(error)) from error
+def _with_distinct_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """GIS files take `Genus` and `genus` for one column."""
+    holders = {str(name).casefold(): name for name in reversed(_ours_first(crowns))}
+    clashing = [name for name in crowns.columns if holders[str(name).casefold()] != name]
+    return moved_aside(crowns, clashing) if clashing else crowns
+
+
+def _with_short_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    short: dict[str, str] = {}
+    # Names that fit keep them; only the rest are cut and numbered.
+    for name in sorted(
+        _ours_first(crowns), key=lambda name: name not in COLUMNS and len(str(name)) > _SHAPEFILE_NAME_BYTES
+    ):
+        taken, whole = {spelling.casefold() for spelling in short.values()}, SHAPEFILE_NAMES.get(name, str(name))
+        endings = (f"_{number}" if number else "" for number in count())
+        cuts = (whole.encode()[: _SHAPEFILE_NAME_BYTES - len(end)].decode(errors="ignore") + end for end in endings)
+        short[name] = next(cut for cut in cuts if cut.casefold() not in taken)
+    return crowns.rename(columns=short)
 
 
 @contextmanager
 def crown_writer(path: PathLike, systems: Iterable[str | None]) -> Iterator[CrownWriter]:
-    """A writer whose files appear, whole, when the block ends."""
+    """A writer whose files appear, whole and in place of an earlier result's, when the block ends."""
     target = check_output(path)
     with staged(target.parent) as scratch:
-        writer = CrownWriter(scratch / target.name, systems)
-        try:
+        with ExitStack() as resources:
+            writer = CrownWriter(scratch / target.name, systems, resources)
             yield writer
-        finally:
-            writer.close()
-        if target.suffix.lower() == ".shp":
-            target.with_suffix(".prj").unlink(missing_ok=True)  # an earlier result's would describe the new one
+            writer.finish()
+        written = {file.name for file in scratch.iterdir()}
+        for earlier in [*companions(target), target] if written else ():
+            if earlier.name not in written:
+                earlier.unlink(missing_ok=True)
+    if doubtful := [file.name for file in per_crs_files(target) if file.name not in written and _names_a_crs(file)]:
+        warn(
+            f"{some(doubtful)} beside {target} is no part of this result. If it is left from an earlier one, delete it."
+        )
+
+
+def _names_a_crs(file: Path) -> bool:
+    """Five digits, as UTM zones have: fewer are more often a year or a plot's number."""
+    return len(file.stem.rpartition("_")[2]) == 5
 
 
 def write_crowns(crowns: gpd.GeoDataFrame | Iterable[gpd.GeoDataFrame], path: PathLike) -> None:
-    """Write one crown table, or one for each CRS, as .gpkg, .shp, .geojson, .parquet or .csv (WKT)."""
+    """Write crowns, whole or not at all, in place of an earlier result of that name.
+
+    Parameters
+    ----------
+    crowns : GeoDataFrame or iterable of GeoDataFrame
+        One table, or one for each CRS. With several CRSs a GeoPackage gets a layer for each, and a shapefile, GeoJSON
+        or Parquet a file for each, with the EPSG code in its name. CSV has an `epsg` column.
+    path : path
+        Ends in .gpkg, .shp, .geojson, .parquet or .csv (WKT).
+    """
     tables = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else list(crowns)
+    every = list(dict.fromkeys(name for table in tables for name in table.columns))
     with crown_writer(path, map(crs_of, tables)) as writer:
         for table in tables:
-            writer.write(table)
+            # One CSV file has one header for all the tables.
+            full = table.reindex(columns=every) if Path(path).suffix.lower() == ".csv" else table
+            writer.write(with_tops_in_place(full))

@@ -11,9 +11,10 @@ from crownmap.base.crs import WGS84, crs_of
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
 from crownmap.base.tables import TABLE_SUFFIXES, read_table, write_table
+from crownmap.crowns.formats import rendered
 from crownmap.crowns.reading import read_crowns
 from crownmap.crowns.table import ID
-from crownmap.crowns.writing import write_crowns, write_gis
+from crownmap.crowns.writing import write_crowns
 from crownmap.flora.taxonomy import OTHER, one_spelling
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered
 from crownmap.score.shares import stratified_estimates
@@ -100,7 +101,7 @@ def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
         return
     with atomic(path) as scratch:
         waypoints = {"name": sheet["order"].astype(str), "desc": sheet[ID] + " " + sheet["mapped_taxonID"]}
-        write_gis(gpd.GeoDataFrame(waypoints, geometry=tops), scratch)
+        scratch.write_bytes(rendered(gpd.GeoDataFrame(waypoints, geometry=tops), "GPX", "waypoints"))
         write_crowns(sheet, scratch.with_suffix(".csv"))
 
 

@@ -1,6 +1,7 @@
 """Running and writing ONNX graphs."""
 
 import io
+import os
 import threading
 import warnings
 from collections.abc import Mapping
@@ -29,9 +30,17 @@ def run_graph(graph: bytes, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
     return session.run(None, dict(inputs))[0]
 
 
-def _session(graph: bytes, threads: int) -> Any:
+def _runtime() -> Any:
+    """ONNX Runtime with its telemetry off. Nothing else may import it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # for Windows, and where the user's program loaded it first
+    return onnxruntime
+
+
+def _session(graph: bytes, threads: int) -> Any:
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
