@@ -44,9 +44,9 @@ def test_what_cannot_be_entered_is_named(tmp_path, monkeypatch):
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", refusing)
-    with pytest.warns(CrownmapWarning, match=r"gone \(a broken.*gone.tif.*self.*locked \(Permission.*up \(a link to"):
-        assert found(tmp_path / "in") == ["a.tif"]
-    assert found(tmp_path / "in", quiet=True) == ["a.tif"]
+    with pytest.warns(CrownmapWarning, match=r"gone \(a broken.*self.*locked \(Permission.*up \(a link to"):
+        assert found(tmp_path / "in") == ["a.tif", "gone.tif"]
+    assert found(tmp_path / "in", quiet=True) == ["a.tif", "gone.tif"]
     with pytest.raises(CrownmapError, match="is a link to nowhere"):
         found(tmp_path / "in/gone")
 

@@ -1,5 +1,6 @@
 import signal
 import sqlite3
+import sys
 from contextlib import closing, contextmanager
 
 import geopandas as gpd
@@ -31,12 +32,14 @@ def contents(folder):
 def files_limited_to(size):
     resource = pytest.importorskip("resource")
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    before, caching = resource.getrlimit(resource.RLIMIT_FSIZE), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # an import under the limit would leave a cut .pyc
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        sys.dont_write_bytecode = caching
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

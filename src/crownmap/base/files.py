@@ -38,7 +38,7 @@ def find_files(
 ) -> list[Path]:
     """The files named, and those with these suffixes anywhere under the folders named, through links.
 
-    Hidden files are passed over. Archives, broken links and unreadable folders are too, and are named in a warning
+    Hidden files are passed over. Archives, dead folder links and unreadable folders are too, and named in a warning
     unless `quiet`, which is for searches that the user did not ask for. `opens` has the suffixes of archives that the
     caller can read when they are named.
     """

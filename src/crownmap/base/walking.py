@@ -49,7 +49,10 @@ def walk(root: Path, suffixes: Collection[str]) -> Contents:
             try:
                 is_folder = stat.S_ISDIR(path.stat().st_mode)
             except OSError as error:
-                found.closed.append((path, "a broken link" if error.errno in _DEAD_END else str(error.strerror)))
+                if error.errno == errno.ENOENT and path.suffix.lower() in suffixes:
+                    found.files.append(path)  # a missing input, which its reader reports as it does a damaged one
+                else:
+                    found.closed.append((path, "a broken link" if error.errno in _DEAD_END else str(error.strerror)))
                 continue
             if is_folder:
                 (waiting.append if path.is_symlink() else waiting.appendleft)(path)
@@ -62,7 +65,7 @@ def walk(root: Path, suffixes: Collection[str]) -> Contents:
 
 def still_packed(archives: Sequence[Path], suffixes: Collection[str], files: Sequence[Path]) -> list[Path]:
     """The archives that may hold a file with these suffixes that is not among `files`."""
-    unpacked = {(file.name, file.stat().st_size) for file in files} if archives else set()
+    unpacked = {(file.name, file.stat().st_size) for file in files if archives and file.exists()}
     return [archive for archive in archives if _holds_more(archive, suffixes, unpacked)]
 
 

@@ -13,7 +13,7 @@ import shapely
 
 from crownmap.base.crs import canonical, crs_of
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
-from crownmap.base.files import Paths, as_paths, find_files
+from crownmap.base.files import Paths, as_paths, existing, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
 from crownmap.crowns.columns import COLUMNS, ID, names_of, our_columns, with_declared_types, with_full_names
 from crownmap.crowns.identity import Part, with_distinct_ids
@@ -95,7 +95,7 @@ def _part(layer: gpd.GeoDataFrame, origin: Path, described: str) -> Part:
 def _is_voc(file: Path) -> bool:
     if file.suffix.lower() != ".xml":
         return False
-    with file.open("rb") as stream:
+    with existing(file).open("rb") as stream:
         return b"<annotation" in stream.read(2000)
 
 

@@ -71,15 +71,15 @@ def _with_distinct_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 def _with_short_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    short: dict[str, str] = {}
+    short, taken = {}, {"ogc_fid"}  # GDAL takes a column of that name for its row numbers
     # Names that fit keep them; only the rest are cut and numbered.
-    for name in sorted(
-        _ours_first(crowns), key=lambda name: name not in COLUMNS and len(str(name)) > _SHAPEFILE_NAME_BYTES
-    ):
-        taken, whole = {spelling.casefold() for spelling in short.values()}, SHAPEFILE_NAMES.get(name, str(name))
+    long = {name for name in crowns.columns if name not in COLUMNS and len(str(name)) > _SHAPEFILE_NAME_BYTES}
+    for name in sorted(_ours_first(crowns), key=lambda name: name in long):
+        whole = SHAPEFILE_NAMES.get(name, str(name)).encode()
         endings = (f"_{number}" if number else "" for number in count())
-        cuts = (whole.encode()[: _SHAPEFILE_NAME_BYTES - len(end)].decode(errors="ignore") + end for end in endings)
+        cuts = (whole[: _SHAPEFILE_NAME_BYTES - len(end)].decode(errors="ignore") + end for end in endings)
         short[name] = next(cut for cut in cuts if cut.casefold() not in taken)
+        taken.add(short[name].casefold())
     return crowns.rename(columns=short)
 
 

@@ -14,7 +14,7 @@ from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths, as_paths, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
 from crownmap.crowns.labels import is_dead
-from crownmap.crowns.reading import NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
+from crownmap.crowns.reading import GDAL_ARCHIVES, NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
 from crownmap.field.neon_stems import is_neon_table, measurement_years, read_neon_stems, tree_ids
 
 # In NEON's positioned tables, plain easting, northing, longitude and latitude are the plot's, so they come last.
@@ -55,7 +55,7 @@ _TEXT = ("stemID", "taxonID", "scientificName", "plantStatus", "canopyPosition")
 
 def stem_files(paths: Paths) -> list[Path]:
     """The files of stems among those named and in the folders named, without NEON's accompanying files."""
-    files, named = find_files(paths, (*TABLE_SUFFIXES, *VECTOR_SUFFIXES)), set(as_paths(paths))
+    files, named = find_files(paths, (*TABLE_SUFFIXES, *VECTOR_SUFFIXES), opens=GDAL_ARCHIVES), set(as_paths(paths))
     neon_folders = {file.parent for file in files if is_neon_table(file)}
     files = [
         file for file in files if file in named or not (file.parent in neon_folders and _ACCOMPANYING.search(file.name))
