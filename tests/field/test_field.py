@@ -14,10 +14,13 @@ from crownmap import (
     classify_crowns,
     draw_sample,
     label_crowns,
+    open_scenes,
     rank_for_visit,
     train_species,
     write_crowns,
 )
+from crownmap.base.errors import collected_warnings
+from crownmap.field.canopy import highest_canopy
 from crownmap.field.stems import read_stems
 
 X, Y = 500_000, 4_000_000
@@ -89,6 +92,50 @@ def test_stems_in_any_form(plot, tmp_path, form):
         STEMS.rename(columns={"x": "Ost", "y": "Nord", "species": "Art"}).assign(x=0, species="no").to_csv(path)
         options = {"columns": {"x": "Ost", "y": "Nord", "taxon": "Art"}}
     assert list(label_crowns(*plot, path, **options).crowns["taxonID"]) == ["ACRU", "PIPA2"]
+
+
+def test_label_replaces_our_prediction_and_keeps_a_users_columns(plot, tmp_path):
+    STEMS.to_csv(tmp_path / "s.csv", index=False)
+    crowns = plot[1].assign(name="Old Tom", taxonID="LITU", probability=0.5, genus="Liriodendron")
+    labelled = label_crowns(plot[0], crowns, tmp_path / "s.csv").crowns
+    assert list(labelled["name"]) == ["Old Tom"] * 2
+    assert not {"probability", "genus"} & set(labelled)
+
+
+def test_the_highest_canopy_of_crowns_across_blocks(tmp_path):
+    random = np.random.default_rng(0)
+    heights = random.uniform(2, 30, (1, 30, 300)).astype(np.float32)
+    heights[0, :3] = 0
+    (scene,) = open_scenes(write_raster(tmp_path / "chm.tif", heights, Affine(1, 0, X, 0, -1, Y + 30)))
+    centres = shapely.points(random.uniform([X, Y], [X + 300, Y + 30], (200, 2)))
+    shapes = [*shapely.buffer(centres, random.uniform(1.5, 6, 200)), shapely.box(X + 5.6, Y + 0.6, X + 6.2, Y + 0.9)]
+    x, y = np.meshgrid(X + np.arange(300) + 0.5, Y + 29.5 - np.arange(30))
+    expected = [heights[0][shapely.intersects_xy(shape, x, y)].max() for shape in shapes[:-1]]
+    crowns = gpd.GeoDataFrame(geometry=[*shapes, shapely.box(X - 900, Y, X - 890, Y + 5)])
+    found = highest_canopy(scene, crowns, lambda _: None)
+    assert found == pytest.approx([*expected, heights[0, -1, 5:7].max(), np.nan], nan_ok=True)
+
+
+def test_going_online_for_neons_points_is_announced_first(tmp_path, monkeypatch):
+    (tmp_path / "vst_mappingandtagging.csv").write_text(
+        "individualID,namedLocation,pointID,stemDistance,stemAzimuth,taxonID\nt1,PLOT,41,2,90,ACRU"
+    )
+    with collected_warnings() as said:
+
+        def locate(names):
+            assert "asked online" in said[-1]
+            return pd.DataFrame({"location": names, "easting": X, "northing": Y, "epsg": 32617})
+
+        monkeypatch.setattr("crownmap.field.neon_stems.locate", locate)
+        assert list(read_stems(tmp_path, "EPSG:32617").geometry.x) == [X + 2]
+
+
+@pytest.mark.parametrize("crs", [32617, 4326])
+def test_trees_to_visit_are_spaced_in_metres(crs):
+    west = X + np.array([0, 5, 40])
+    columns = {"indvdID": list("abc"), "taxonID": ["A", "B", "C"], "probability": [0.1, 0.2, 0.9]}
+    trees = gpd.GeoDataFrame(columns, geometry=shapely.box(west, Y, west + 4, Y + 4), crs=32617).to_crs(crs)
+    assert list(rank_for_visit(trees, 2)["indvdID"]) == ["a", "c"]
 
 
 def test_labels_feed_training_unchanged(large, tmp_path, cli):

@@ -11,7 +11,8 @@ from crownmap.base.errors import CrownmapError
 
 Bounds = tuple[float, float, float, float]
 WGS84 = "EPSG:4326"
-_MAX_SCALE_ERROR = 0.02
+_MAX_SCALE_ERROR = 0.02  # passes UTM and national grids; Web Mercator is past it from 10 degrees of latitude
+_SAME_BUT_FOR_NAME = 90  # PROJ's confidence in a match that is equivalent, with a name that differs slightly
 
 
 def parse_crs(spelling: Any) -> CRS:
@@ -28,7 +29,7 @@ def canonical(spelling: str) -> str | None:
     crs = _horizontal(parse_crs(spelling))
     if not (crs.is_projected or crs.is_geographic):
         return None
-    code = crs.to_epsg(min_confidence=90) or _utm_in_disguise(crs) or crs.to_epsg()
+    code = crs.to_epsg(min_confidence=_SAME_BUT_FOR_NAME) or _utm_in_disguise(crs) or crs.to_epsg()
     return f"EPSG:{code}" if code else crs.to_wkt()
 
 

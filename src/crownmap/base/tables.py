@@ -5,10 +5,11 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,14 @@ _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 30  # room for a title and notes above the header
 _HEADER_SEARCH_CHARACTERS = 200_000  # those rows, without splitting a whole file by every separator
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "-")
+
+
+class Layout(NamedTuple):
+    """A file's first rows, a function that gives them all, and what parts the cells: '' in a workbook."""
+
+    head: list[list[str]]
+    rows: Callable[[], list[list[str]]]
+    separator: str
 
 
 @dataclass(frozen=True)
@@ -119,7 +128,7 @@ def read_table(path: PathLike, required: Columns, optional: Columns | None = Non
     """
     file = existing(path)
     wanted = {**required, **(optional or {})}
-    layouts = _sheets(file) if file.suffix.lower() == ".xlsx" else _splittings(file)
+    layouts = read_layouts(file)
     headed = []
     for head, rows, separator in layouts:
         hits = [match_columns(row, wanted) for row in head]
@@ -130,19 +139,24 @@ def read_table(path: PathLike, required: Columns, optional: Columns | None = Non
         ]
     if headed:
         _, _, line, found, rows, separator = max(headed, key=lambda candidate: candidate[:3])
-        return _table(file, rows(), -line, found, separator)
+        return table_from(file, rows(), -line, found, separator)
     filled = [row for head, _, _ in layouts for row in head if any(row)]
     if bare and filled:
-        lines = [[""], *([",".join(row).strip(_SEPARATORS)] for row in layouts[0][1]())]
-        table = _table(file, lines, 0, {next(iter(required)): 0}, ",")
+        lines = [[""], *([",".join(row).strip(_SEPARATORS)] for row in layouts[0].rows())]
+        table = table_from(file, lines, 0, {next(iter(required)): 0}, ",")
         return Table(file, table.cells.set_axis(table.cells.index - 1), False, {})
     needs = "; ".join(" or ".join(dict.fromkeys([name, *aliases][:3])) for name, aliases in required.items())
     seen = f"It has {some(max(filled, key=len), 8)[:200]}" if filled else "It is empty"
     raise CrownmapError(f"{file} needs a header row with these columns: {needs}. {seen}.")
 
 
-def _splittings(file: Path) -> list:
-    """For each separator: the first rows, and a function that reads them all."""
+def read_layouts(path: PathLike) -> list[Layout]:
+    """The ways to see a file as rows: one for each sheet of a workbook, or for each separator, the comma first."""
+    file = existing(path)
+    return _sheets(file) if file.suffix.lower() == ".xlsx" else _splittings(file)
+
+
+def _splittings(file: Path) -> list[Layout]:
     from bs4 import UnicodeDammit
 
     if file.stat().st_size > MAX_TABLE_BYTES:
@@ -157,10 +171,12 @@ def _splittings(file: Path) -> list:
         stream = io.StringIO(text[:most], newline=None)
         return list(csv.reader(stream, delimiter=separator, skipinitialspace=separator != "\t"))
 
-    return [(split(s, _HEADER_SEARCH_CHARACTERS)[:_HEADER_SEARCH_ROWS], lambda s=s: split(s), s) for s in _SEPARATORS]
+    return [
+        Layout(split(s, _HEADER_SEARCH_CHARACTERS)[:_HEADER_SEARCH_ROWS], partial(split, s), s) for s in _SEPARATORS
+    ]
 
 
-def _sheets(file: Path) -> list:
+def _sheets(file: Path) -> list[Layout]:
     try:
         with zipfile.ZipFile(file) as archive:
             check_archive(archive, file, MAX_TABLE_BYTES)
@@ -168,10 +184,11 @@ def _sheets(file: Path) -> list:
     except (zipfile.BadZipFile, ValueError, KeyError, OSError) as error:
         raise UnreadableFileError(file, str(error)) from error
     sheets = [sheet.fillna("").to_numpy().tolist() for sheet in book.values()]
-    return [(rows[:_HEADER_SEARCH_ROWS], lambda rows=rows: rows, "") for rows in sheets]
+    return [Layout(rows[:_HEADER_SEARCH_ROWS], rows.copy, "") for rows in sheets]
 
 
-def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int], separator: str) -> Table:
+def table_from(file: Path, rows: list[list[str]], header: int, found: dict[str, int], separator: str) -> Table:
+    """The rows under `rows[header]` as a table. `found` gives the position of each column that gets a standard name."""
     names = [name.strip() for name in rows[header]]
     keys = [column_key(name) for name in names]
     for position in found.values():
@@ -185,7 +202,7 @@ def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int]
                 f"{file}, line {line}: {len(row)} cells under a header of {width}. "
                 "Put quotes around values that hold the separator, such as numbers with decimal commas."
             )
-        if separator and any(cell.count("\n") > 1 and cell.count(separator) >= 2 * (width - 1) > 0 for cell in row):
+        if separator and "\n" in "".join(row) and any(_swallows_rows(cell, separator, width) for cell in row):
             raise CrownmapError(f"{file}, line {line}: a quote is never closed, so later rows run into it. Close it.")
     padded = [row[:width] + [""] * (width - len(row)) for row in body]
     cells = pd.DataFrame(padded, index=range(header + 2, len(rows) + 1), columns=range(width))
@@ -201,7 +218,12 @@ def _table(file: Path, rows: list[list[str]], header: int, found: dict[str, int]
     return Table(file, cells.loc[:, ~cells.columns.duplicated()], separator == ";", headers)
 
 
+def _swallows_rows(cell: str, separator: str, width: int) -> bool:
+    return cell.count("\n") > 1 and cell.count(separator) >= 2 * (width - 1) > 0
+
+
 def _clean(column: pd.Series) -> pd.Series:
-    column = column.str.replace("[\\s\u00a0]+", " ", regex=True).str.strip()
-    column = column.mask(column.str.match("'" + FORMULA), column.str[1:])  # undoes `write_table`'s guard
-    return column.mask(column.str.lower().isin(_MISSING), "")
+    codes, spellings = pd.factorize(column, use_na_sentinel=False)  # most columns repeat a few values
+    text = pd.Series(spellings).str.replace("[\\s\u00a0]+", " ", regex=True).str.strip()
+    text = text.str.replace(f"^'({FORMULA})", r"\1", regex=True)  # undoes `write_table`'s guard
+    return text.mask(text.str.lower().isin(_MISSING), "").take(codes).set_axis(column.index)

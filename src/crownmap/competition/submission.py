@@ -27,7 +27,24 @@ def submit(
     method: str | Delineator | None = None,
     species_model: PathLike | Classifier | None = None,
 ) -> list[str]:
-    """Write delin_subm.shp and .csv for task1, and task2_submission.csv for task2. Returns the files' names."""
+    """Write delin_subm.shp and .csv for task1, and task2_submission.csv for task2.
+
+    Parameters
+    ----------
+    dataset : path
+        The folder that the competition's test set unpacks to, with task1, task2 or both.
+    out : path
+        The folder to write in.
+    method : str or Delineator, optional
+        How crowns are found: a method's name, a model file or a method object. By default the bundled detector.
+    species_model : path or Classifier, optional
+        What names the crowns. By default the bundled model.
+
+    Returns
+    -------
+    list of str
+        The names of the files to submit.
+    """
     delineation, classification = (_task_folder(existing(dataset), name) for name in ("task1", "task2"))
     if not (delineation or classification):
         raise CrownmapError(f"{dataset} has no task1 or task2 folder. Give the folder that the test set unpacks to.")

@@ -35,10 +35,14 @@ def is_dead(status: pd.Series) -> pd.Series:
 def with_codes_and_names(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows with one spelling of each `taxonID`. Where only a scientific name is given, it is the code too."""
     codes, names = rows["taxonID"], rows["scientificName"]
-    spelt_out = codes.map(binomial).astype(str).str.contains(" ") | codes.str.contains(r"(?i)\sspp?\.?$")
+    spelt_out = _binomials(codes).str.contains(" ") | codes.str.contains(r"(?i)\sspp?\.?$")
     names = names.mask(spelt_out & (names == ""), codes)
-    codes = codes.mask(codes == "", names.map(binomial))
+    codes = codes.mask(codes == "", _binomials(names))
     return rows.assign(taxonID=one_spelling(codes), scientificName=names)
+
+
+def _binomials(names: pd.Series) -> pd.Series:
+    return names.map({name: binomial(name) for name in names.unique()}).astype(str)
 
 
 def tree_labels(rows: pd.DataFrame) -> pd.DataFrame:

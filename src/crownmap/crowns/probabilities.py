@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from crownmap.base.csv_text import write_table
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
-from crownmap.base.tables import read_table, write_table
+from crownmap.base.tables import read_table
 from crownmap.crowns.reading import ID_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
 from crownmap.flora.taxonomy import one_spelling
 
 _SUM_TOLERANCE = 0.02  # room for probabilities rounded to a few digits
+_PERCENT_FROM = 10  # midway, by ratio, between sums of 1 and of 100
 
 
 def write_probabilities(probabilities: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
@@ -39,7 +41,7 @@ def read_probabilities(path: PathLike) -> pd.DataFrame:
     table.refuse(ID, rows.duplicated([ID, "taxonID"]), "is a duplicate: it has this taxon twice. Keep one row")
     wide = rows.pivot(index=ID, columns="taxonID", values="probability").fillna(0.0).rename_axis(columns=None)
     sums = wide.sum(axis=1)
-    whole = 100 if sums.median() > 10 else 1
+    whole = 100 if sums.median() > _PERCENT_FROM else 1
     if (wrong := abs(sums / whole - 1) > _SUM_TOLERANCE).any():
         raise CrownmapError(
             f"{path}: the probabilities of {wrong.idxmax()} sum to {sums[wrong].iloc[0]:.4g}, not {whole} "

@@ -33,6 +33,7 @@ _Layers = list[tuple[str, gpd.GeoDataFrame]]
 
 _NUMERIC = [name for name in names_of("crown", "species") if COLUMNS[name].dtype == "float64"]
 _UNSAFE = re.compile(r"[^\w.-]")
+_XML_PROLOGUE_BYTES = 2000  # room for a declaration and a comment before the root element
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -96,7 +97,7 @@ def _is_voc(file: Path) -> bool:
     if file.suffix.lower() != ".xml":
         return False
     with existing(file).open("rb") as stream:
-        return b"<annotation" in stream.read(2000)
+        return b"<annotation" in stream.read(_XML_PROLOGUE_BYTES)
 
 
 def read_vector_layers(file: Path) -> list[gpd.GeoDataFrame]:

@@ -15,6 +15,7 @@ ARCHIVES = {
     "test": ("IDTREES_competition_test_v2.zip", "md5:b108931c84a70f2a38a8234290131c9b"),
 }
 MAX_UNPACKED_BYTES = 5_000_000_000
+_TIMEOUT_S = 60  # of silence: Zenodo is slow to start a large file
 
 
 class _Bar:
@@ -47,7 +48,7 @@ def fetch_idtrees(out: PathLike, parts: tuple[str, ...] = ("train", "test"), *, 
         name, checksum = ARCHIVES[part]
         try:
             with ExitStack() as stack:
-                downloader = pooch.HTTPDownloader(progressbar=_Bar(f"Downloading {part}", stack), timeout=60)
+                downloader = pooch.HTTPDownloader(progressbar=_Bar(f"Downloading {part}", stack), timeout=_TIMEOUT_S)
                 archive = pooch.retrieve(f"{url.rstrip('/')}/{name}", checksum, name, out, downloader=downloader)
         except requests.RequestException as error:
             raise CrownmapError(

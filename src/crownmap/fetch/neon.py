@@ -28,6 +28,8 @@ PRODUCTS = {
     "las": (("DP1.30003.001",), r"_classified_point_cloud(_colorized)?\.laz$"),
     "stems": (("DP1.10098.001",), r"vst_(mappingandtagging|apparentindividual).*basic.*\.csv$"),
 }
+_STEM_YEARS = 5  # either side of the flight: NEON measures a plot again within five years
+_TILE_M = 1000  # NEON's mosaics, each named for its south-west corner
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ def list_neon_files(
     area, files = _area(aoi, flown) if aoi else None, []
     for name in products or PRODUCTS:
         if name == "stems":
-            offered = _offered(name, site.upper(), range(year - 5, year + 6), Path(out), provisional)
+            offered = _offered(
+                name, site.upper(), range(year - _STEM_YEARS, year + _STEM_YEARS + 1), Path(out), provisional
+            )
             # Each month repeats the whole mapping table.
             repeats = [file for file in offered if "mappingandtagging" in file.path.name][:-1]
             files += [file for file in offered if file not in repeats]
@@ -152,7 +156,7 @@ def _relative_path(entry: dict[str, Any], *, flat: bool) -> Path:
 def _tile(name: str) -> shapely.Geometry:
     corner = re.search(r"_(\d{6})_(\d{7})_", name)
     return (
-        shapely.box(*(int(corner[axis]) + step for step in (0, 1000) for axis in (1, 2)))
+        shapely.box(*(int(corner[axis]) + step for step in (0, _TILE_M) for axis in (1, 2)))
         if corner
         else shapely.Polygon()
     )

@@ -1,27 +1,26 @@
 """Joining field stems to crowns by the four rules of the competition's paper."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 
 from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.files import Paths
-from crownmap.base.progress import track
-from crownmap.classify.naming import SPECIES_COLUMNS
+from crownmap.base.progress import task
+from crownmap.crowns.columns import names_of, our_columns
 from crownmap.crowns.labels import is_dead, with_codes_and_names
 from crownmap.crowns.table import ID, boxes_of, in_crs
+from crownmap.field.canopy import highest_canopy
 from crownmap.field.stems import read_stems
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, place_crowns
 from crownmap.scene.discover import flight_year
-from crownmap.scene.grid import Grid
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene
 
-MAX_DEPTH_M = 4.0
+MAX_DEPTH_M = 4.0  # the paper's rule: a stem that ends farther below the canopy is not the tree seen from above
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,28 @@ def label_crowns(
     """Give a crown the species of its stems, if those that could be its tree are all of one species.
 
     A stem could be the tree unless it is dead, fully shaded, or over 4 m below the crown's highest canopy.
-    `columns` names the table's own columns for 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy', 'year'.
+
+    Parameters
+    ----------
+    inputs : path, iterable of paths, or scenes
+        Sensor files or folders, or what `open_scenes` returned. They give the CRS, the year and the canopy's height.
+    crowns : path, iterable of paths, GeoDataFrame or list of GeoDataFrame
+        The crowns to label.
+    stems : path or iterable of paths
+        CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables. If those have no
+        reference_points.csv beside them, NEON's locations API is asked for the points, after a warning.
+    year : int, optional
+        The flight's year: of a stem's measurements the nearest is used. By default it comes from the inputs' paths.
+    stems_crs : str, optional
+        The CRS of the stems' coordinates, such as 'EPSG:32617'. By default the file's own, or else the imagery's.
+    columns : mapping, optional
+        The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy' and 'year'.
+
+    Returns
+    -------
+    Labelled
+        `crowns`, with the stem's `taxonID`, `scientificName`, `plantStatus` and `stemID` in place of any earlier label
+        or prediction; and `left_out`, with the reason for every other crown and stem.
     """
     scenes = as_scenes(inputs)
     tables = as_crown_tables(crowns, scenes)
@@ -61,10 +81,7 @@ def label_crowns(
     stem, crown = shapes.sindex.query(field.geometry, predicate="intersects")
     if not len(stem):
         raise CrownmapError(f"None of the {len(field)} stems lies under a crown. Check their columns and --stems-crs.")
-    canopy = pd.Series(np.nan, shapes.index)
-    for scene, own in track(placed, "Measuring crowns"):
-        own = own[own.index.isin(crown)]
-        canopy[own.index] = [_highest_canopy(scene, shape) for shape in own.geometry]
+    canopy = _canopy_over(shapes.index[crown], placed).reindex(shapes.index)
     if canopy[crown].isna().all():
         warn("There is no canopy height under the crowns, so stems are not checked against it.")
     canopy = canopy.groupby(shapes[ID]).transform("max")
@@ -88,7 +105,8 @@ def label_crowns(
     )
     reasons[candidates.index] = ("its crown: " + candidates[ID].map(refusals)).replace("its crown: ", "")
     labels = candidates.drop_duplicates(ID).set_index(ID)[["taxonID", "scientificName", "plantStatus", "stemID"]]
-    kept = shapes[shapes[ID].map(refusals) == ""].drop(columns=[*SPECIES_COLUMNS, *labels.columns], errors="ignore")
+    predicted = our_columns(shapes) & set(names_of("species"))
+    kept = shapes[shapes[ID].map(refusals) == ""].drop(columns=[*predicted, *labels.columns], errors="ignore")
     left_out = pd.concat(
         [
             pd.DataFrame({"kind": "crown", "id": refusals.index, "reason": refusals.to_numpy()}),
@@ -101,11 +119,11 @@ def label_crowns(
     )
 
 
-def _highest_canopy(scene: Scene, shape: shapely.Geometry) -> float:
-    grid = Grid.covering(shape.bounds, scene.height_cell)
-    heights = scene.read_height(grid)
-    inside = shapely.intersects_xy(shape, *grid.centres(*np.indices(grid.shape)))
-    return float(np.fmax.reduce(heights[inside] if inside.any() else heights.ravel()))
+def _canopy_over(wanted: pd.Index, placed: Sequence[tuple[Scene, gpd.GeoDataFrame]]) -> pd.Series:
+    """The highest canopy of the wanted crowns that lie on a scene."""
+    chosen = [(scene, own[own.index.isin(wanted)]) for scene, own in placed]
+    with task("Measuring crowns", sum(len(own) for _, own in chosen)) as advance:
+        return pd.concat([pd.Series(highest_canopy(scene, own, advance), own.index) for scene, own in chosen])
 
 
 def _off_centre(field: gpd.GeoDataFrame, shapes: gpd.GeoDataFrame, stem: np.ndarray, crown: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from crownmap.base.errors import CrownmapError
 from crownmap.base.progress import track
 
 POINTS_FILE = "reference_points.csv"
+_TIMEOUT_S = 30  # an answer is a few kB
+_RETRIES = 4  # with pauses that double, enough to outlast the API's rate limit
 
 
 def locate(names: Sequence[str]) -> pd.DataFrame:
@@ -23,14 +25,14 @@ def locate(names: Sequence[str]) -> pd.DataFrame:
         session.mount(
             base,
             requests.adapters.HTTPAdapter(
-                max_retries=Retry(4, connect=1, backoff_factor=1, status_forcelist=[429, 503])
+                max_retries=Retry(_RETRIES, connect=1, backoff_factor=1, status_forcelist=[429, 503])
             ),
         )
         if token := os.environ.get("NEON_TOKEN", "").strip():
             session.headers["X-API-Token"] = token
         for name in track(names, "Locating NEON's reference points"):
             try:
-                answer = session.get(f"{base}locations/{quote(name, safe='')}", timeout=30)
+                answer = session.get(f"{base}locations/{quote(name, safe='')}", timeout=_TIMEOUT_S)
                 if answer.status_code in (400, 404):
                     continue
                 answer.raise_for_status()

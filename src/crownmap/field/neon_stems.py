@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.tables import Table, read_table
 from crownmap.field.neon_locations import POINTS_FILE, locate
 
@@ -90,6 +90,11 @@ def read_neon_stems(paths: Sequence[Path]) -> pd.DataFrame:
 def _reference_points(mappings: Sequence[Path], names: list[str]) -> pd.DataFrame:
     saved = sorted({file for path in mappings if (file := path.with_name(POINTS_FILE)).exists()})
     if not saved:
+        if names:
+            warn(
+                f"There is no {POINTS_FILE} beside {mappings[0]}, so NEON's locations API is now asked online where "
+                f"{len(names)} reference points lie. `crownmap fetch neon --product stems` saves that file."
+            )
         return locate(names)
     numeric = ("easting", "northing", "epsg")
     tables = [read_table(file, dict.fromkeys(("location", *numeric), ())) for file in saved]

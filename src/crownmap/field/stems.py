@@ -15,6 +15,7 @@ from crownmap.base.files import Paths, as_paths, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
 from crownmap.crowns.labels import is_dead
 from crownmap.crowns.reading import GDAL_ARCHIVES, NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
+from crownmap.crowns.table import METRES_PER_DEGREE
 from crownmap.field.neon_stems import is_neon_table, measurement_years, read_neon_stems, tree_ids
 
 # In NEON's positioned tables, plain easting, northing, longitude and latitude are the plot's, so they come last.
@@ -50,6 +51,8 @@ _OPTION_NAMES = {
 _ACCOMPANYING = re.compile(
     r"readme|variables|validation|categoricalCodes|issueLog|citation|^reference_points|^stems\.csv"
 )
+_TALLEST_TREE_M = 125  # the tallest known is 116 m
+_SAME_STEM_M = 5  # more than two fixes of one stem by GPS or tape differ by
 _TEXT = ("stemID", "taxonID", "scientificName", "plantStatus", "canopyPosition")
 
 
@@ -108,7 +111,7 @@ def _from_file(file: Path, chosen: Mapping[str, str], stated: str | None) -> pd.
         if table.headers.get(role, "").casefold().replace(" ", "") != name.casefold().replace(" ", ""):
             raise CrownmapError(f"{file} has no column named {name}. It has {some(table.cells.columns, 12)}.")
     height = table.numbers("height")
-    table.refuse("height", height > 125, "is taller than any tree. Give heights in metres")
+    table.refuse("height", height > _TALLEST_TREE_M, "is taller than any tree. Give heights in metres")
     ids = tree_ids(table.text("stemID"))
     columns = {name: table.text(name) for name in _TEXT} | {"x": x, "y": y, "crs": systems}
     columns["stemID"] = ids.where(ids != "", [f"{file.name}:{line}" for line in ids.index])
@@ -162,11 +165,13 @@ def _nearest_measurements(rows: pd.DataFrame, year: int | None) -> pd.DataFrame:
     """For each stem the measurement nearest the year (else the latest), and of its boles the tallest living one."""
     if year is None and rows["year"].nunique() > 1:
         warn("The flight's year is unknown, so each stem's latest measurement is used (--year states it).")
-    # Tags are often numbered afresh in each plot: one id at two places, 5 m apart, is two stems.
+    # Tags are often numbered afresh in each plot: one id at two places is two stems.
     first = rows.groupby("stemID")[["x", "y"]].transform("first")
     rows = rows.fillna(first)
-    metres = np.hypot(rows["x"] - first["x"], rows["y"] - first["y"]) * np.where(rows["crs"] == WGS84, 1e5, 1)
-    place = pd.Series(list(zip(rows["x"], rows["y"])), rows.index).astype(str).where(metres > 5, "")
+    metres = np.hypot(rows["x"] - first["x"], rows["y"] - first["y"]) * np.where(
+        rows["crs"] == WGS84, METRES_PER_DEGREE, 1
+    )
+    place = rows.groupby(["x", "y"]).ngroup().where(metres > _SAME_STEM_M, -1)
     order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=is_dead(rows["plantStatus"]) == 1, place=place)
     order = order.sort_values(["gap", "year", "dead", "height"], ascending=[True, True, True, False], kind="stable")
     return rows.loc[order.drop_duplicates(["stemID", "place"]).index].sort_index().reset_index(drop=True)

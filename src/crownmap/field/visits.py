@@ -7,19 +7,21 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from crownmap.base.crs import WGS84, crs_of
+from crownmap.base.crs import WGS84, crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
 from crownmap.base.tables import TABLE_SUFFIXES, read_table, write_table
 from crownmap.crowns.formats import rendered
 from crownmap.crowns.reading import read_crowns
-from crownmap.crowns.table import ID
+from crownmap.crowns.table import ID, in_crs
 from crownmap.crowns.writing import write_crowns
 from crownmap.flora.taxonomy import OTHER, one_spelling
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered
 from crownmap.score.shares import stratified_estimates
 
-_SPACING_M = 15.0
+_SPACING_M = 15.0  # about two crowns: nearer trees tend to be of one species, and to teach the same
+_CUT_CROWN_WORTH = 0.3  # a judgement, not a fit: a cut crown is listed only if it is far more doubtful than whole ones
+_LEAST_PER_TAXON = 2  # a stratum's variance needs two trees
 _SHEET_COLUMNS = (
     ID,
     "order",
@@ -44,18 +46,41 @@ def _named_crowns(given: Crowns, count: int) -> gpd.GeoDataFrame:
     return named.rename(columns={"taxonID": "mapped_taxonID"})
 
 
+def _in_metres(trees: gpd.GeoDataFrame) -> gpd.GeoSeries:
+    crs = crs_of(trees)
+    return in_crs(trees[["geometry"]], working_crs(crs, tuple(trees.total_bounds))).geometry
+
+
 def rank_for_visit(crowns: Crowns, count: int = 50) -> gpd.GeoDataFrame:
-    """The crowns whose names would teach the model most: doubtful, large, whole, varied and 15 m apart."""
+    """The crowns whose names would teach the model most: doubtful, large, whole, varied and 15 m apart.
+
+    Parameters
+    ----------
+    crowns : path, iterable of paths, GeoDataFrame or list of GeoDataFrame
+        Crowns with predicted species, from `run` or `classify_crowns`.
+    count : int
+        How many trees to list.
+
+    Returns
+    -------
+    GeoDataFrame
+        The trees, the most useful first, with the prediction as `mapped_taxonID`.
+    """
     trees = _named_crowns(crowns, count)
+    shapes = _in_metres(trees)
     # A small or cut crown gives a mixed spectrum, and is hard to find from the ground.
-    clarity = np.minimum(trees.area / trees.area.median(), 1) * np.where(trees.get("at_edge", False), 0.3, 1)
+    clarity = np.minimum(shapes.area / shapes.area.median(), 1) * np.where(
+        trees.get("at_edge", False), _CUT_CROWN_WORTH, 1
+    )
     worth = (1 - trees["probability"]) * clarity
     # Trees that hesitate between the same two names would teach the same lesson.
-    doubt = trees.get("taxa_set", trees["mapped_taxonID"]).map(
-        lambda taxa: str(sorted([t for t in taxa.split("|") if t != OTHER][:2]))
+    doubt = (
+        trees.get("taxa_set", trees["mapped_taxonID"])
+        .fillna("")
+        .map(lambda taxa: str(sorted([t for t in taxa.split("|") if t != OTHER][:2])))
     )
     worth /= worth.groupby(doubt).rank(ascending=False, method="first") ** 0.5
-    centres = shapely.centroid(trees.geometry.to_numpy())
+    centres = shapely.centroid(shapes.to_numpy())
     index, crowded, chosen, passed = shapely.STRtree(centres), np.zeros(len(trees), bool), [], []
     for row in np.argsort(-worth.to_numpy(), kind="stable"):
         if crowded[row]:
@@ -69,16 +94,31 @@ def rank_for_visit(crowns: Crowns, count: int = 50) -> gpd.GeoDataFrame:
 
 
 def draw_sample(crowns: Crowns, count: int = 100, *, seed: int = 0) -> gpd.GeoDataFrame:
-    """A random sample stratified by mapped taxon: two trees from each, the rest by the root of its size."""
+    """A random sample stratified by mapped taxon: two trees from each, the rest by the root of its size.
+
+    Parameters
+    ----------
+    crowns : path, iterable of paths, GeoDataFrame or list of GeoDataFrame
+        Crowns with predicted species, from `run` or `classify_crowns`.
+    count : int
+        How many trees to draw; at least two for each mapped taxon.
+    seed : int
+        The same seed draws the same trees.
+
+    Returns
+    -------
+    GeoDataFrame
+        The trees, with the prediction as `mapped_taxonID` and its count in the map as `stratum_size`.
+    """
     trees = _named_crowns(crowns, count)
     sizes = trees["mapped_taxonID"].value_counts()
-    if count < (least := int(sizes.clip(upper=2).sum())):
+    if count < (least := int(sizes.clip(upper=_LEAST_PER_TAXON).sum())):
         raise CrownmapError(f"The map has {len(sizes)} taxa, so a sample needs at least {least} trees. Raise --count.")
     trees = trees.sample(frac=1, random_state=seed).assign(
         stratum_size=lambda table: table["mapped_taxonID"].map(sizes)
     )
     turn = trees.groupby("mapped_taxonID").cumcount()
-    priority = (turn / np.sqrt(trees["stratum_size"])).where(turn >= 2, -1)
+    priority = (turn / np.sqrt(trees["stratum_size"])).where(turn >= _LEAST_PER_TAXON, -1)
     return trees.iloc[np.argsort(priority.to_numpy(), kind="stable")[:count]].sort_values(ID)
 
 
@@ -87,8 +127,10 @@ def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
     path = Path(out)
     if trees.crs is None and path.suffix.lower() == ".gpx":
         raise CrownmapError("The crowns have no CRS, so they have no place on a GPS. Map them again with --crs.")
-    tops = gpd.GeoSeries.from_xy(trees["top_x"], trees["top_y"], crs=trees.crs) if "top_x" in trees else trees.centroid
-    tops = tops.where(tops.intersects(trees.envelope), trees.centroid)  # tops stay behind when crowns are reprojected
+    tops = gpd.GeoSeries(shapely.centroid(trees.geometry.to_numpy()), trees.index, crs=trees.crs)
+    if {"top_x", "top_y"} <= set(trees):
+        stated = gpd.GeoSeries.from_xy(trees["top_x"], trees["top_y"], crs=trees.crs)
+        tops = stated.where(stated.intersects(trees.envelope), tops)  # a top may be empty, or another part's
     sheet = trees.assign(order=range(1, len(trees) + 1))
     if trees.crs:
         tops = tops.to_crs(WGS84)
@@ -106,7 +148,22 @@ def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
 
 
 def assess_map(sheet: PathLike, *, out: PathLike | None = None) -> tuple[pd.Series, pd.DataFrame]:
-    """The map's accuracy, and error-adjusted species shares, from a sample whose `taxonID` was filled in."""
+    """The map's accuracy, and error-adjusted species shares, from a sample whose `taxonID` was filled in.
+
+    Parameters
+    ----------
+    sheet : path
+        The sample from `crownmap field sample`, as a table or GIS file. Trees with an empty `taxonID` were not checked.
+    out : path, optional
+        A CSV file to write the shares to.
+
+    Returns
+    -------
+    overall : Series
+        The `accuracy`, and its 95% interval from `low` to `high`.
+    shares : DataFrame
+        By taxon, its `share` of the trees corrected for the map's errors, with an interval.
+    """
     columns = ("mapped_taxonID", "stratum_size", "taxonID")
     if Path(sheet).suffix.lower() in TABLE_SUFFIXES:
         table = read_table(sheet, {"mapped_taxonID": (), "stratum_size": (), "taxonID": ("field_taxonID",)})

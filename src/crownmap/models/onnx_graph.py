@@ -12,7 +12,7 @@ import numpy as np
 from crownmap.base.cores import is_on_one_core
 from crownmap.base.errors import CrownmapError
 
-_MAX_SESSIONS = 4
+_MAX_SESSIONS = 4  # a run's networks, for workers and for a lone caller; folds of a benchmark must not pile up
 _sessions: dict[tuple[bytes, int], Any] = {}
 _opening = threading.Lock()
 
