@@ -1,0 +1,1 @@
+"""What a crown shows without spectra: conifer or broadleaf, living or dead."""
