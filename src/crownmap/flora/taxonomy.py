@@ -5,10 +5,19 @@ from collections.abc import Iterable, Mapping
 
 OTHER = "Other"
 _UNSPECIFIED = ("sp", "spp", "species", "sect", "subg")
+CONIFER, BROADLEAF = "conifer", "broadleaf"
+# The living conifers of the world, so that any other genus is a broadleaf.
 CONIFER_GENERA = frozenset({
-    "Abies", "Araucaria", "Calocedrus", "Callitropsis", "Cedrus", "Chamaecyparis", "Cryptomeria", "Cupressus",
-    "Hesperocyparis", "Juniperus", "Larix", "Picea", "Pinus", "Podocarpus", "Pseudotsuga", "Sequoia",
-    "Sequoiadendron", "Taxodium", "Taxus", "Thuja", "Tsuga",
+    "Abies", "Acmopyle", "Actinostrobus", "Afrocarpus", "Agathis", "Amentotaxus", "Araucaria", "Athrotaxis",
+    "Austrocedrus", "Austrotaxus", "Callitris", "Callitropsis", "Calocedrus", "Cathaya", "Cedrus", "Cephalotaxus",
+    "Chamaecyparis", "Cryptomeria", "Cunninghamia", "Cupressocyparis", "Cupressus", "Cuprocyparis", "Dacrycarpus",
+    "Dacrydium", "Diselma", "Falcatifolium", "Fitzroya", "Fokienia", "Glyptostrobus", "Halocarpus", "Hesperocyparis",
+    "Hesperotropsis", "Juniperus", "Keteleeria", "Lagarostrobos", "Larix", "Lepidothamnus", "Libocedrus", "Manoao",
+    "Metasequoia", "Microbiota", "Microcachrys", "Nageia", "Neocallitropsis", "Nothotsuga", "Papuacedrus",
+    "Parasitaxus", "Pectinopitys", "Pherosphaera", "Phyllocladus", "Picea", "Pilgerodendron", "Pinus", "Platycladus",
+    "Podocarpus", "Prumnopitys", "Pseudolarix", "Pseudotaxus", "Pseudotsuga", "Retrophyllum", "Sabina", "Saxegothaea",
+    "Sciadopitys", "Sequoia", "Sequoiadendron", "Sundacarpus", "Taiwania", "Taxodium", "Taxus", "Tetraclinis", "Thuja",
+    "Thujopsis", "Torreya", "Tsuga", "Widdringtonia", "Wollemia", "Xanthocyparis",
 })  # fmt: skip
 
 
@@ -29,6 +38,16 @@ def binomial(name: str) -> str:
 def genus_of(name: str) -> str:
     """The genus of a scientific name, or ''."""
     return binomial(name).partition(" ")[0]
+
+
+def leaf_type_of(name: str) -> str:
+    """The leaf type of a scientific name or genus, or '' if it is no name. Palms and ginkgo count as broadleaf.
+
+    >>> [leaf_type_of(name) for name in ("Agathis australis", "Fagus", "Other")]
+    ['conifer', 'broadleaf', '']
+    """
+    genus = genus_of(name)
+    return "" if not genus else CONIFER if genus in CONIFER_GENERA else BROADLEAF
 
 
 def genera(classes: Iterable[str], names: Mapping[str, str]) -> list[str]:

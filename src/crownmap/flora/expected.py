@@ -1,0 +1,164 @@
+"""The canopy species expected at a place."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crownmap.base.crs import transformer
+from crownmap.base.errors import CrownmapError, some
+from crownmap.flora import shares as model
+from crownmap.flora.atlas import Atlas, atlas, distance_km
+from crownmap.flora.composition import LEAST_OTHER, Composition
+from crownmap.flora.regions import MAINLAND, regions_of, unmapped_amount
+from crownmap.flora.taxa import taxonomy
+
+MOST_TAXA, LEAST_SHARE = 40, 0.0005  # rarer species would never be the likeliest, and cost a column each
+SHARE_DECIMALS = 4  # as a list is written, so that it reads back the same
+OWN_PLOT_KM = 0.1  # plots this near may hold the very trees being scored
+_MOST_PLACES = 48  # the flora changes slowly, so a few places stand for an area
+_POINTS_A_SIDE = 4
+_FAR_KM = 300  # beyond it, an inventory has less than half its say
+# Islands have no range maps. Far from a site, a third of the canopy is taken to be like it and the rest is unknown.
+_ISLAND_SITE_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Amounts of every species of the atlas at a place, and of unknown ones, and the nearest plot used."""
+
+    amounts: np.ndarray
+    unknown: float
+    region: str
+    nearest_site: str
+    nearest_km: float
+
+
+def flora_at(
+    latitude: float, longitude: float, *, without: Collection[str] = (), beyond_km: float = 0
+) -> Composition | None:
+    """The flora of one place; see `flora_over`."""
+    return flora_over([latitude], [longitude], without=without, beyond_km=beyond_km)
+
+
+def flora_over(
+    latitudes: ArrayLike,
+    longitudes: ArrayLike,
+    *,
+    areas: ArrayLike = 1,
+    without: Collection[str] = (),
+    beyond_km: float = 0,
+) -> Composition | None:
+    """The mean flora of places that stand for `areas`, or None where none is known.
+
+    For honest scores, leave out the inventories of the NEON sites in `without`, or use only the plots `beyond_km` from
+    each place.
+    """
+    evidence = atlas()
+    kept = ~np.isin(evidence.sites, list(without))[evidence.plot_site]
+    found = []
+    for place, weight in _representatives(latitudes, longitudes, areas):
+        plots = kept & (distance_km(*place, *evidence.plot_place.T) >= beyond_km)
+        if (here := estimate(evidence, *place, plots)) is not None:
+            found.append((here, weight / (here.amounts.sum() + here.unknown)))
+    if not found:
+        return None
+    amounts = np.sum([here.amounts * weight for here, weight in found], axis=0)
+    unknown = sum(here.unknown * weight for here, weight in found)
+    shares = (amounts / (amounts.sum() + unknown) * (1 - LEAST_OTHER) // 10**-SHARE_DECIMALS) / 10**SHARE_DECIMALS
+    common = [index for index in np.argsort(-shares, kind="stable")[:MOST_TAXA] if shares[index] >= LEAST_SHARE]
+    listed = {taxonomy().by_name[evidence.species[index]]: float(shares[index]) for index in common}
+    if not listed:
+        return None
+    typical = sorted((here for here, _ in found), key=lambda here: here.nearest_km)[len(found) // 2]
+    return Composition.of(listed, 1 - sum(listed.values()), _source(typical), distance_km=typical.nearest_km)
+
+
+def flora_within(extents: Iterable[tuple[str | None, ArrayLike]]) -> Composition | None:
+    """The mean flora of boxes, given as pairs of a CRS and rows of west, south, east, north. No CRS, no flora."""
+    steps = (np.arange(_POINTS_A_SIDE) + 0.5) / _POINTS_A_SIDE
+    across, up = (grid.ravel() for grid in np.meshgrid(steps, steps))
+    points = []
+    for crs, boxes in extents:
+        if crs:
+            west, south, east, north = np.reshape(boxes, (-1, 4)).T[..., None]
+            x, y = west + (east - west) * across, south + (north - south) * up
+            longitudes, latitudes = transformer(crs, "EPSG:4326").transform(x.ravel(), y.ravel())
+            points.append([latitudes, longitudes, np.repeat((east - west) * (north - south), len(up))])
+    if not points:
+        return None
+    latitudes, longitudes, areas = np.concatenate(points, axis=1)
+    return flora_over(latitudes, longitudes, areas=areas)
+
+
+def flora_of_site(site: str, *, own_inventory: bool) -> Composition | None:
+    """The mean flora over a NEON site's plots, with or without its own inventory."""
+    places = atlas().plot_place[atlas().plot_site == _site_index(site)]
+    return flora_over(*places.T, without=() if own_inventory else [site])
+
+
+def site_centre(site: str) -> tuple[float, float]:
+    """The latitude and longitude of a NEON site."""
+    latitude, longitude = atlas().site_place[_site_index(site)]
+    return float(latitude), float(longitude)
+
+
+def estimate(evidence: Atlas, latitude: float, longitude: float, plots: np.ndarray) -> Estimate | None:
+    """Mix the region's shares with those of the sites and plots nearby, using only the `plots` marked."""
+    region = str(regions_of(latitude, longitude))
+    plots = plots & (regions_of(*evidence.plot_place.T) == region)
+    if not plots.any():
+        return None
+    constants = model.Constants(*evidence.constants)
+    observed, trees = evidence.site_shares(plots)
+    site_km = distance_km(latitude, longitude, *evidence.site_place.T)
+    plot_km = np.where(plots, distance_km(latitude, longitude, *evidence.plot_place.T), np.inf)
+    amounts = model.site_weights(site_km, trees, constants) @ observed
+    amounts += evidence.plot_sum(model.plot_weights(plot_km, evidence.plot_trees, constants))
+    if region != MAINLAND:
+        amounts += _ISLAND_SITE_WEIGHT * model.normalised(model.site_say(trees)) @ observed
+        unknown = 1.0
+    elif (coverage := evidence.coverage(latitude, longitude)) is None:
+        return None
+    else:
+        from_range = model.from_ranges(coverage[0], coverage[1], evidence.log_commonness, constants)
+        unmapped = unmapped_amount(latitude, longitude)
+        unknown = unmapped / (unmapped + from_range.sum())
+        amounts += (1 - unknown) * model.regional(
+            from_range, site_km, trees, observed, evidence.site_expected, constants
+        )
+    nearest = plot_km.argmin()
+    return Estimate(amounts, unknown, region, str(evidence.sites[evidence.plot_site[nearest]]), float(plot_km[nearest]))
+
+
+def _representatives(latitudes: ArrayLike, longitudes: ArrayLike, areas: ArrayLike) -> list[tuple[np.ndarray, float]]:
+    """A few of the places that lie in a region, each with its weight, whatever their order."""
+    points = np.column_stack(np.broadcast_arrays(latitudes, longitudes, areas)).astype(float)
+    points = points[regions_of(points[:, 0], points[:, 1]) != ""]
+    points = points[np.lexsort(points.T[::-1])]
+    if len(points) <= _MOST_PLACES:
+        return [(point[:2], point[2]) for point in points]
+    quantiles = (np.arange(_MOST_PLACES) + 0.5) / _MOST_PLACES
+    chosen = np.searchsorted(np.cumsum(model.normalised(points[:, 2])), quantiles)
+    return [(place, 1.0) for place in points[chosen, :2]]
+
+
+def _site_index(site: str) -> int:
+    if site not in atlas().sites:
+        raise CrownmapError(f"The flora has no inventory of {site}. It has {some(atlas().sites, 8)}.")
+    return atlas().sites.tolist().index(site)
+
+
+def _source(here: Estimate) -> str:
+    km = "under 1" if here.nearest_km < 1 else f"{here.nearest_km:,.0f}"
+    plots = f"NEON's inventory plots, the nearest {km} km away at {here.nearest_site}"
+    if here.region != MAINLAND:
+        basis = f"only on {plots}; it has no range maps for {here.region}, and leaves much as Other"
+    elif here.nearest_km > _FAR_KM:
+        basis = f"mostly on Little's maps of native ranges, and little on {plots}"
+    else:
+        basis = f"on {plots}, and on Little's maps of native ranges"
+    if here.region == MAINLAND and here.unknown:
+        basis += "; the maps lack most of Mexico's own broadleaf trees, which count as Other"
+    return f"The bundled flora rests {basis}. Planted and urban trees are not in it."

@@ -1,0 +1,111 @@
+"""A user's list of the taxa at a site."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import PathLike, atomic, check_suffix, existing
+from crownmap.base.tables import write_table
+from crownmap.flora.composition import Composition
+from crownmap.flora.expected import SHARE_DECIMALS
+from crownmap.flora.list_layout import Entry, read_entries
+from crownmap.flora.names import Resolver, distinct
+from crownmap.flora.taxa import Taxon, plain_name
+from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER
+
+MAX_LIST_BYTES = 2_000_000
+_TRUST = ("own code", "scientific", "foreign", "code", "common")
+_MOST_REPORTED = 10
+
+
+def read_species_list(path: PathLike, own: Mapping[str, str] | None = None, *, site: str | None = None) -> Composition:
+    """Read codes, common names or scientific names, with or without abundances.
+
+    `own` holds a model's classes, as scientific names or '' by code. A name that is not understood is reported, and
+    counts as `Other`. Of a list with a `site` column, the rows of this site are taken.
+    """
+    file = existing(path)
+    if not file.is_file() or file.stat().st_size > MAX_LIST_BYTES:
+        raise CrownmapError(f"{file} is no species list, which is a file under {MAX_LIST_BYTES / 1e6:g} MB. Name one.")
+    resolver = Resolver(own)
+    entries = _of_site(read_entries(file, resolver), site, file)
+    has_abundances = any(entry.amount is not None for entry in entries)
+    amounts: dict[Taxon | None, float] = defaultdict(float)
+    problems: dict[tuple[str, ...], str] = {}
+    foreign: dict[str, None] = {}
+    for entry in entries:
+        taxon, problem, is_foreign = _taxon(entry, resolver)
+        if problem:
+            problems.setdefault(entry.names, f"line {entry.line}: {problem}")
+        if taxon and is_foreign:
+            foreign[taxon.name] = None
+        if entry.amount is None and taxon:
+            amounts[taxon] = 1
+        else:
+            amounts[taxon] += 1 if entry.amount is None else entry.amount
+    other = amounts.pop(None, 0)
+    reports = [*problems.values()][:_MOST_REPORTED]
+    if not sum(amounts.values()) > 0:
+        causes = "".join(f" On {report}." for report in reports[:3])
+        raise CrownmapError(f"{file} lists no taxa.{causes} Give one code, common name or scientific name a line.")
+    for report in reports:
+        warn(f"{file}, {report}. It counts as {OTHER} until you correct it.")
+    if len(problems) > len(reports):
+        warn(f"{file} has {len(problems) - len(reports)} more names that are not understood, and count as {OTHER}.")
+    if foreign:
+        warn(f"{file}: taken as written, since crownmap's taxonomy does not have them: {some(foreign, 8)}.")
+    listed = {taxon: amount for taxon, amount in amounts.items() if taxon}
+    source = f"The expected species are those of your list, {file.name}."
+    return Composition.of(listed, other, source, has_abundances=has_abundances)
+
+
+def _of_site(entries: list[Entry], site: str | None, file: Path) -> list[Entry]:
+    sites = dict.fromkeys(entry.site for entry in entries if entry.site)
+    if site is not None and site.casefold() in map(str.casefold, sites):
+        return [entry for entry in entries if entry.site.casefold() in ("", site.casefold())]
+    if site is not None and len(sites) > 1:
+        warn(f"{file} has no rows for the site {site}, so those of {some(sites)} are pooled for it.")
+    return entries
+
+
+def _taxon(entry: Entry, resolver: Resolver) -> tuple[Taxon | None, str, bool]:
+    """The entry's taxon, or None and why; and whether it was taken as written, with no word from the user."""
+    if any(name.casefold() in (OTHER.casefold(), "others", "other species") for name in entry.names[:1]):
+        return None, "", False
+    answers = [resolver(name) for name in entry.names]
+    found = sorted((one for one in answers if one.taxon), key=lambda one: _TRUST.index(one.kind))
+    vouched = entry.leaf_type.casefold() in (CONIFER, BROADLEAF)
+    binomials = [name for name, one in zip(entry.names, answers) if " " in plain_name(name) and one.is_near_miss]
+    if not found:
+        if vouched and binomials:
+            return resolver.as_written(binomials[0]), "", False
+        name, answer = max(zip(entry.names, answers), key=lambda pair: pair[1].is_near_miss)
+        return None, f"'{name[:60]}' {answer.problem}", False
+    # Local codes and common names often mean something else, so they yield to a scientific name, not to each other.
+    rivals = [one for one in found if one.kind == found[0].kind or found[0].kind in ("code", "common")]
+    if len(taxa := distinct(one.taxon for one in rivals if one.taxon)) > 1:
+        return None, f"'{some(entry.names)[:80]}' names different trees, {some(taxon.name for taxon in taxa)}", False
+    return taxa[0], "", found[0].kind == "foreign" and not vouched
+
+
+def list_table(floras: Mapping[str, Composition]) -> pd.DataFrame:
+    """Sites' floras as a list to edit. It has a `site` column if they are several."""
+    rows = []
+    for site, flora in floras.items():
+        rows += [
+            (site, taxon.code, taxon.name, taxon.common_name, taxon.leaf_type, share)
+            for taxon, share in zip(flora.taxa, flora.shares)
+        ]
+        rows.append((site, OTHER, "", "", "", flora.other))
+    table = pd.DataFrame(rows, columns=["site", "taxonID", "scientificName", "commonName", "leafType", "share"])
+    table["share"] = table["share"].map(f"{{:.{SHARE_DECIMALS}f}}".format)
+    return table if len(floras) > 1 else table.drop(columns="site")
+
+
+def write_species_list(floras: Composition | Mapping[str, Composition], path: PathLike) -> None:
+    """Write a flora, or those of several sites, as a list that `read_species_list` reads back the same."""
+    with atomic(check_suffix(path, ".csv", ".txt")) as scratch:
+        write_table(list_table({"": floras} if isinstance(floras, Composition) else floras), scratch)
