@@ -67,7 +67,8 @@ def unfitted_atlas(folder: Path, ranges: pd.DataFrame, stems: pd.DataFrame) -> A
 
 def species_traits(folder: Path, ranges: pd.DataFrame, species: np.ndarray) -> pd.DataFrame:
     """What hints at how common a species is where no plot has measured it."""
-    fia = pd.read_csv(folder / "fia_species.csv").query("SPCD < @FIRST_ISLAND_NUMBER")
+    fia = pd.read_csv(folder / "fia_species.csv")
+    fia = fia[fia["SPCD"] < FIRST_ISLAND_NUMBER]
     traits = pd.DataFrame(
         {
             "inventoried": True,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.tables import Table, _sheets, _splittings, _table, column_key, match_columns
+from crownmap.base.tables import Table, column_key, match_columns, read_layouts, table_from
 from crownmap.flora.names import Resolver, distinct
 
 NAME_COLUMNS = {
@@ -30,6 +30,8 @@ _COLUMNS = {
 _NUMBER = r"[-+\u2212]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)? *%?"
 _NUMBER_AFTER = re.compile(rf"(.*?[^\d ,;:=(-]) *(?:[ :=(]| - ) *({_NUMBER})\)?")
 _BULLET = re.compile(r"^(?:[-*\u2022\u2013]|\d+[.)]) +")
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum)\b", re.IGNORECASE)
+_SAMPLE = 30  # rows and columns that are enough to tell the separator
 _YEARS_OF_NAMES = range(1753, 2100)
 Rows = list[list[str]]
 
@@ -47,7 +49,7 @@ class Entry:
 
 def read_entries(path: Path, resolver: Resolver) -> list[Entry]:
     """The entries of a file. The names that `resolver` knows tell its layout."""
-    layouts = _sheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
+    layouts = read_layouts(path)
     tables = [(separator, [_cells(row) for row in rows()]) for _, rows, separator in layouts]
     headers = [
         (len(found), len(row), -line, separator, rows, found)
@@ -57,7 +59,7 @@ def read_entries(path: Path, resolver: Resolver) -> list[Entry]:
     ]
     if headers:
         _, _, line, separator, rows, found = max(headers, key=lambda header: header[:3])
-        return _headed(_table(path, rows, -line, found, separator))
+        return _headed(table_from(path, rows, -line, found, separator))
     separator, rows = max(tables, key=lambda table: _understood(table[1], resolver), default=("", []))
     return _unheaded(path, rows, separator, resolver)
 
@@ -107,7 +109,7 @@ def _amounts(table: Table) -> list:
 
 def _understood(rows: Rows, resolver: Resolver) -> int:
     """How well a separator splits a file: the names that come of it, less those that hold another separator."""
-    cells = [cell for row in rows[:30] for cell in row[:30] if cell]
+    cells = [cell for row in rows[:_SAMPLE] for cell in row[:_SAMPLE] if cell]
     names = [_split(cell, resolver)[0] for cell in cells]
     joined = sum(bool(re.search(r"[;|]", name)) for name in names)
     return sum(resolver(name).taxon is not None for name in names if name) - joined
@@ -124,9 +126,30 @@ def _split(cell: str, resolver: Resolver) -> tuple[str, str]:
     return (both[1], both[2]) if both else (cell, "")
 
 
+def _row(row: list[str], resolver: Resolver, *, is_alone: bool) -> list[tuple[str, str]]:
+    """Split each cell, once a name that spans the first two is joined: "Pinus,taeda" or "pine, loblolly"."""
+    if len(row) > 1 and row[0].isalpha() and re.fullmatch(r"[a-z -]+", row[1]):
+        binomial, turned = resolver(" ".join(row[:2])), resolver(f"{row[1]} {row[0]}")
+        if turned.kind == "common":
+            row = [f"{row[1]} {row[0]}", *row[2:]]
+        elif not resolver(row[1]).taxon and (binomial.is_near_miss or binomial.kind in ("scientific", "foreign")):
+            row = [" ".join(row[:2]), *row[2:]]
+    # A model's codes may be numbers. In a table, only the first column holds them.
+    return [
+        ("", cell) if column and not is_alone and re.fullmatch(_NUMBER, cell) else _split(cell, resolver)
+        for column, cell in enumerate(row)
+    ]
+
+
 def _unheaded(path: Path, rows: Rows, separator: str, resolver: Resolver) -> list[Entry]:
-    lines = {line: [_split(cell, resolver) for cell in row if cell] for line, row in enumerate(rows, 1) if any(row)}
-    if len(lines) > 1 and [cells[0] for cells in lines.values()] == [("", str(n + 1)) for n in range(len(lines))]:
+    filled = {line: [cell for cell in row if cell] for line, row in enumerate(rows, 1) if any(row)}
+    filled = {line: row for line, row in filled.items() if not _TOTAL.match(row[0]) or resolver(row[0]).taxon}
+    lines = {line: _row(row, resolver, is_alone=len(filled) == 1) for line, row in filled.items()}
+    if (
+        len(lines) > 1
+        and all(cells[1:] for cells in lines.values())
+        and [cells[0] for cells in lines.values()] == [("", str(n + 1)) for n in range(len(lines))]
+    ):
         lines = {line: cells[1:] for line, cells in lines.items()}  # numbered rows
     taxa = [distinct(filter(None, (resolver(name).taxon for name, _ in cells))) for cells in lines.values()]
     is_table = len(lines) > 1 and 2 * sum(len(own) > 1 for own in taxa) < len(lines) - (len(lines) > 2)
@@ -137,11 +160,11 @@ def _unheaded(path: Path, rows: Rows, separator: str, resolver: Resolver) -> lis
 
     while not found[0][2] and not any(resolver(name).taxon for name in found[0][1]):
         del found[0]  # a title, or a header in other words
-    for line, names, numbers in found:
-        if len(numbers) != 1 or not names:
+    for line, _, numbers in found:
+        if len(numbers) != 1 or not lines[line][0][0]:  # a number before the name may be a code
             raise CrownmapError(
-                f"{path}, line {line}: '{some([*names, *numbers])[:60]}' is not a name and one abundance, as other "
-                "entries are. Give each its own line, under the header: taxonID,abundance"
+                f"{path}, line {line}: '{some(filled[line])[:60]}' is not a name and then one abundance. "
+                "Give every entry its own line and its abundance, under the header: taxonID,abundance"
             )
     cells = pd.DataFrame(
         {"abundance": [numbers[0] for _, _, numbers in found]}, [line for line, _, _ in found], dtype=str

@@ -16,7 +16,7 @@ from crownmap.flora.names import Resolver, distinct
 from crownmap.flora.taxa import Taxon, plain_name
 from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER
 
-MAX_LIST_BYTES = 2_000_000
+MAX_LIST_BYTES = 20_000_000
 _TRUST = ("own code", "scientific", "foreign", "code", "common")
 _MOST_REPORTED = 10
 
@@ -72,23 +72,29 @@ def _of_site(entries: list[Entry], site: str | None, file: Path) -> list[Entry]:
 
 
 def _taxon(entry: Entry, resolver: Resolver) -> tuple[Taxon | None, str, bool]:
-    """The entry's taxon, or None and why; and whether it was taken as written, with no word from the user."""
+    """The entry's taxon, or None and why; and whether it was taken as written."""
     if any(name.casefold() in (OTHER.casefold(), "others", "other species") for name in entry.names[:1]):
         return None, "", False
     answers = [resolver(name) for name in entry.names]
     found = sorted((one for one in answers if one.taxon), key=lambda one: _TRUST.index(one.kind))
-    vouched = entry.leaf_type.casefold() in (CONIFER, BROADLEAF)
     binomials = [name for name, one in zip(entry.names, answers) if " " in plain_name(name) and one.is_near_miss]
     if not found:
-        if vouched and binomials:
-            return resolver.as_written(binomials[0]), "", False
+        if binomials and entry.leaf_type.casefold() in (CONIFER, BROADLEAF):  # the way to insist on a spelling
+            return resolver.as_written(binomials[0]), "", True
         name, answer = max(zip(entry.names, answers), key=lambda pair: pair[1].is_near_miss)
         return None, f"'{name[:60]}' {answer.problem}", False
     # Local codes and common names often mean something else, so they yield to a scientific name, not to each other.
     rivals = [one for one in found if one.kind == found[0].kind or found[0].kind in ("code", "common")]
     if len(taxa := distinct(one.taxon for one in rivals if one.taxon)) > 1:
         return None, f"'{some(entry.names)[:80]}' names different trees, {some(taxon.name for taxon in taxa)}", False
-    return taxa[0], "", found[0].kind == "foreign" and not vouched
+    if binomials:
+        warn(
+            f"Line {entry.line} of the list is read as {taxa[0].name}. '{binomials[0][:60]}' beside it is passed over."
+        )
+    for other in (one.taxon for one in found if one.kind == "scientific" and one.taxon):
+        if taxa[0].name and len(distinct([taxa[0], other])) > 1:
+            warn(f"The list gives {taxa[0].code} as {other.name}. It is read as the model's class, {taxa[0].name}.")
+    return taxa[0], "", found[0].kind == "foreign"
 
 
 def list_table(floras: Mapping[str, Composition]) -> pd.DataFrame:

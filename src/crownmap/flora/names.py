@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 from crownmap.base.errors import some
@@ -17,6 +18,7 @@ MAX_NAME_LENGTH = 200
 _SLIP_LIKENESS = 0.8  # difflib's ratio for one wrong or swapped letter in five
 _GENUS_SLIP_LIKENESS = 0.75  # lower, where the epithet agrees too
 _HINT_LIKENESS = 0.7
+_MOST_HINTS = 500  # names after which no near match is sought, since each search reads the whole taxonomy
 _CUT_SHORT = 4  # letters of an abbreviated epithet, as in "Pinus pal."
 _QUALIFIER = re.compile(r"\b(?:cf|aff)\b\.?|[*?\"\u201c\u201d]|(?<!\S)\u00d7(?=[A-Z])|^x ", re.IGNORECASE)
 _UNNAMED = re.compile(r" (?:unknown|indet\.?|hybrids?|trees?)$", re.IGNORECASE)
@@ -78,7 +80,7 @@ class Resolver:
             return Resolved(own, kind="own code")
         if len(text) > MAX_NAME_LENGTH or not name_key(text):
             return Resolved(None, "is not a name")
-        found = self._exact(text) or self._in_two_parts(text) or _unlisted(_bare(text))
+        found = self._exact(text) or self._in_two_parts(text) or _unlisted(_bare(text), len(self._seen) < _MOST_HINTS)
         return replace(found, taxon=self._as_own(found.taxon)) if found.taxon else found
 
     def _exact(self, text: str) -> Resolved | None:
@@ -193,7 +195,7 @@ def _has_second_name(text: str) -> bool:
     if " " not in plain_name(text):
         return False
     first = taxonomy().named(text)
-    pairs = (taxonomy().by_name.get(f"{genus} {epithet}") for genus, epithet in zip(words[2:], words[3:]))
+    pairs = (taxonomy().by_name.get(f"{genus} {epithet}") for genus, epithet in pairwise(words[2:]))
     return any(taxon and taxon != first for taxon in pairs) or bool(re.match(r"\S+ \S+ +(?:and|&) ", text))
 
 
@@ -203,7 +205,7 @@ def _one_of(taxa: list[Taxon], kind: Kind) -> Resolved:
     return Resolved(None, f"is ambiguous: it could be {some(dict.fromkeys(one.name or one.code for one in taxa), 4)}")
 
 
-def _unlisted(text: str) -> Resolved:
+def _unlisted(text: str, hint: bool) -> Resolved:
     """A foreign species, unless the text is a slip for a known name or is no Latin binomial."""
     known, name = taxonomy(), plain_name(text)
     genus, _, epithet = name.partition(" ")
@@ -217,6 +219,8 @@ def _unlisted(text: str) -> Resolved:
         well_formed = bool(_LATIN_GENUS.fullmatch(genus) and (_LATIN_EPITHET.fullmatch(epithet) or unnamed))
     if latin and well_formed:
         return Resolved(known.foreign(name), kind="foreign")
+    if not hint:
+        return Resolved(None, "is not understood")
     ending = re.compile(rf"(?:^|[ -]){re.escape(text.casefold())}$")
     longer = [
         taxon for spelt, taxa in known.by_common_name.items() if ending.search(spelt.casefold()) for taxon in taxa

@@ -1,0 +1,40 @@
+"""flora."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from crownmap.cli.options import SceneArguments, reads_scenes
+
+
+@reads_scenes
+def flora(
+    inputs: SceneArguments,
+    at: Annotated[
+        str | None, Option(metavar="LAT,LON", help="A place in degrees, such as 32.95,-87.39, in place of inputs.")
+    ] = None,
+    out: Annotated[Path | None, Option("--out", metavar="FILE", help="Write the list to this CSV file.")] = None,
+) -> None:
+    """List the species expected at a place, to edit and give back as --species-list."""
+    import sys
+
+    from crownmap.base.errors import CrownmapError
+    from crownmap.flora.lists import list_table, write_species_list
+    from crownmap.flora.places import flora_of_place, floras_of_sites
+
+    has_inputs = any(inputs.values[name] for name in ("inputs", "rgb", "hsi", "chm", "las"))
+    if has_inputs == (at is not None):
+        raise CrownmapError("Give either sensor files or --at LAT,LON, with no space in it, such as --at 32.95,-87.39.")
+    if at is not None:
+        floras = {"": flora_of_place(at)}
+    else:
+        floras = floras_of_sites((scene.site, scene.crs, scene.extents) for scene in inputs.open())
+    if out:
+        write_species_list(floras, out)
+    else:
+        print(list_table(floras).to_csv(index=False, lineterminator="\n"), end="")
+    for site, expected in floras.items():
+        print(f"{site}: " * bool(site) + expected.source, file=sys.stderr)
+    if out:
+        print(f"Wrote {out}. Edit it, and give it back as --species-list.")

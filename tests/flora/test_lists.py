@@ -1,0 +1,165 @@
+import warnings
+
+import pandas as pd
+import pytest
+
+from crownmap.base.errors import CrownmapError, CrownmapWarning
+from crownmap.flora.expected import flora_at
+from crownmap.flora.lists import read_species_list, write_species_list
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *own, **options):
+        (tmp_path / "list.csv").write_text(text, encoding="utf-8")
+        return read_species_list(tmp_path / "list.csv", *own, **options)
+
+    return read
+
+
+@pytest.fixture
+def no_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", CrownmapWarning)
+        yield
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PIPA2\nqumo4\nAcru",
+        "Pinus palustris, Quercus montana, Acer rubrum",
+        "Pinus palustris; chestnut oak; and ACRU\n",
+        "Pinus palustris, Quercus montana,\nAcer rubrum",
+        "Pinus palustris,longleaf pine\nQuercus montana,chestnut oak\nAcer rubrum,red maple",
+        "longleaf pine\tPIPA2\nchestnut oak\tQUMO4\nred maple\tACRU",
+        "Pinus palustris;pin des marais\nQuercus montana;chêne châtaignier\nAcer rubrum;érable rouge",
+        "Pinus,palustris\nQuercus,montana\nAcer,rubrum",
+        "Pinus palustris Mill., 1768\nQuercus prinus L., 1753\nAcer rubrum L. var. rubrum",
+        "# seen in May\n\n- Longleaf Pine\n- Chestnut oak\n- red maple\n- Acer rubrum\n",
+        "1. Pinus palustris\n2. Quercus montana\n3. Acer rubrum",
+        "1,Pinus palustris\n2,Quercus montana\n3,Acer rubrum",
+        "pine, longleaf\noak, chestnut\nmaple, red",
+        "Our trees\n\nGenus,Species\nPinus,palustris\nQuercus,montana\nAcer,rubrum",
+        "Genus,Species\nPinus,Pinus palustris\nQuercus,QUMO4\nAcer,Acer rubrum",
+        "Common name\nlongleaf pine\nchestnut oak\nred maple",
+        "code,scientificName\nLL,Pinus palustris\nQUMO4,\nPITA,Acer rubrum",
+    ],
+)
+def test_a_bare_list_reads_the_same_however_it_is_written(read, no_warnings, text):
+    listed = read(text)
+    assert listed.share_of == pytest.approx({"ACRU": 0.33, "PIPA2": 0.33, "QUMO4": 0.33, "Other": 0.01})
+    assert not listed.has_abundances
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "taxonID,abundance\nPIPA2,6\nACRU,3\nOther,1",
+        "Species;Share\nPIPA2;0,6\nacer rubrum;0,3\nother;0,1",
+        "Species,Cover (%)\nlongleaf pine,60\nred maple,30\nOther,10\nTotal,100",
+        "PIPA2,6\nACRU,2\nred maple,1\nOther,1\nQUAL,0",
+        "PIPA2,6\nACRU,3\nOther,1\nTotal,10",
+        "Pinus palustris;0,6\nAcer rubrum;0,3\nOther;0,1",
+        "Pinus palustris 60\nAcer rubrum 30\nOther 10",
+        "longleaf pine (60%), red maple (30%), other (10%)",
+        "Art;Anteil\nPinus palustris;6\nAcer rubrum;3\nOther;1",
+        "Pinus palustris,longleaf pine,6\nAcer rubrum,red maple,3\nOther,,1",
+    ],
+)
+def test_abundances_read_the_same_however_they_are_written(read, no_warnings, text):
+    listed = read(text)
+    assert listed.share_of == pytest.approx({"PIPA2": 0.6, "ACRU": 0.3, "Other": 0.1})
+    assert listed.has_abundances
+
+
+def test_a_spreadsheet_needs_no_header(tmp_path):
+    pd.DataFrame([["red maple", 1], ["Pinus taeda", 2]]).to_excel(tmp_path / "l.xlsx", header=False, index=False)
+    assert read_species_list(tmp_path / "l.xlsx").share_of == pytest.approx({"PITA": 0.66, "ACRU": 0.33, "Other": 0.01})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ACRU\nPinus palustrus", "line 2: 'Pinus palustrus' .* nearest name is Pinus palustris"),
+        ("Acer rubrum, Pinus palustrus", "line 1: 'Pinus palustrus'"),
+        ("ACRU\nred oak", "ambiguous: it could be Quercus falcata, Quercus rubra"),
+        ("code,commonName\nACRU,red maple\nPITA,white oak", "names different trees"),
+    ],
+)
+def test_a_doubtful_name_is_reported_and_counts_as_other(read, text, message):
+    with pytest.warns(CrownmapWarning, match=message):
+        assert read(text).share_of == {"ACRU": 0.5, "Other": 0.5}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Acer rubrum, Pinus palustrus\nQuercus alba, Pinus teada\nPinus rigida",
+        "Acer rubrum,Pinus taeda\nQuercus alba\nPinus rigida\nPinus glabra",
+    ],
+)
+def test_a_second_name_on_a_line_is_never_dropped_in_silence(read, text):
+    with pytest.warns(CrownmapWarning, match="(?i)line 1"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "lists no taxa"),
+        ("taxonID,share\n", "lists no taxa"),
+        ("taxonID,share\nACRU,0", "lists no taxa"),
+        ("Pinus palustrus", "nearest name is Pinus palustris"),
+        ("ACRU,3\nPITA", "line 2"),
+        ("ACRU,0,5\nPITA,0,5", "line 1"),
+        ("ACRU,3\nPITA,-1", "line 2.*negative"),
+        ("316,Acer rubrum\n131,Pinus taeda", "line 1"),
+        ("species,share\nACRU,60%\nPITA,40", "line 3.*%"),
+        ("species,share\nACRU,many", "line 2.*not a number"),
+    ],
+)
+def test_an_unclear_list_is_refused(read, text, message):
+    with pytest.raises(CrownmapError, match=message):
+        read(text)
+
+
+def test_numbers_under_an_unknown_header_are_mentioned(read):
+    with pytest.warns(CrownmapWarning, match="numbers under Anteil"):
+        assert not read("species,Anteil\nACRU,3\nPITA,1").has_abundances
+
+
+def test_a_models_own_codes_come_first(read, no_warnings):
+    own = {"7": "Acer rubrum L.", "oak": "", "PITA": "Picea abies", "stand 2": "", "name": ""}
+    assert set(read("name\nred maple\nOAK\nPITA\nstand 2", own).codes) == {"7", "oak", "PITA", "stand 2", "name"}
+    assert set(read("7\nPinus taeda", own).codes) == {"7", "Pinus taeda"}
+    assert read("7,1\noak,7\nPITA,2", own).codes == ("oak", "PITA", "7")
+    assert read("species,n\n7,1\noak,7", own).codes == ("oak", "7")
+    assert set(read("1\n2", {"1": "", "2": ""}).codes) == {"1", "2"}
+
+
+def test_foreign_species_are_accepted_aloud(read):
+    with pytest.warns(CrownmapWarning, match="taken as written.*Pinus cembra, Nothofagus obliqua"):
+        listed = read("Pinus cembra L.\nNothofagus obliqua")
+    assert [taxon.leaf_type for taxon in listed.taxa] == ["broadleaf", "conifer"]
+
+
+def test_a_leaf_type_insists_on_a_spelling(read):
+    with pytest.warns(CrownmapWarning, match="taken as written"):
+        assert read("scientificName,leafType\nQuercus albida,broadleaf").codes == ("Quercus albida",)
+
+
+@pytest.mark.parametrize("place", [(32.95, -87.39), (23.8, -105.4), (18.3, -65.8), (19.55, -155.31), (54, -105)])
+def test_a_written_flora_reads_back_the_same(tmp_path, no_warnings, place):
+    flora = flora_at(*place)
+    write_species_list(flora, tmp_path / "list.csv")
+    listed = read_species_list(tmp_path / "list.csv")
+    assert listed.taxa == flora.taxa
+    assert listed.share_of == pytest.approx(flora.share_of, abs=1e-12)
+
+
+def test_each_site_takes_its_own_rows(read):
+    text = "site,species\nnorth,ACRU\nsouth,PITA\n,QUAL"
+    assert read(text, site="South").codes == ("PITA", "QUAL")
+    with pytest.warns(CrownmapWarning, match="no rows for the site east"):
+        assert len(read(text, site="east").codes) == 3
