@@ -11,12 +11,18 @@ import shapely
 from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.crowns.table import crown_table
+from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
+from crownmap.delineate.treetops import find_treetops
+from crownmap.delineate.voronoi import nearest_top, trim
 from crownmap.scene.grid import grown
 from crownmap.scene.lattice import FINE_CELL_M
 from crownmap.scene.scene import Scene
 
 MAX_WINDOW_M = 50.0
+_WINDOW_M, _WINDOW_PER_M = 1.6, 0.03  # the default window and its growth with height: taller trees are wider
+_WIDEST_DEFAULT_M = 6.0  # that window at the greatest height that is read
+_SMALLEST_RADIUS_M = 1.5  # so that a short tree's crown is more than its top's own cell
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +42,7 @@ class CanopyMethod:
     @property
     def buffer(self) -> float:
         # A crown's cells, the rival tops that reach them, and those tops' own windows.
-        return math.ceil(3 * self.max_radius + (self.window or 6) / 2 + 1)
+        return math.ceil(3 * self.max_radius + (self.window or _WIDEST_DEFAULT_M) / 2 + 1)
 
     def describe(self) -> dict[str, Any]:
         return {"method": self.name, **asdict(self)}
@@ -50,16 +56,13 @@ class CanopyMethod:
 
     def delineate(self, scene: Scene, within: Bounds | None = None, *, outlines: bool = False) -> gpd.GeoDataFrame:
         """The crowns of a scene, or those whose top lies `within` bounds."""
-        from crownmap.delineate.outlines import connected_crowns, trace_outlines
-        from crownmap.delineate.treetops import find_treetops
-
         if within is None:
             self.check(scene)
         grid = scene.height_grid(within and grown(within, self.buffer))
         measured = scene.read_height(grid)
         has_data = np.isfinite(measured)
         heights = _smoothed(measured, has_data) if grid.resolution < FINE_CELL_M else np.nan_to_num(measured)
-        windows = np.full_like(heights, self.window) if self.window else 1.6 + 0.03 * heights
+        windows = np.full_like(heights, self.window) if self.window else _WINDOW_M + _WINDOW_PER_M * heights
         cells = find_treetops(heights, windows / (2 * grid.resolution), self.min_height)
         labels = self._label(heights, cells, heights[cells[:, 0], cells[:, 1]].astype(float), grid.resolution)
         labels, spans, tallest = connected_crowns(labels, cells, np.nan_to_num(measured))
@@ -103,10 +106,8 @@ class Silva2016(CanopyMethod):
     exclusion: float = 0.3
 
     def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
-        from crownmap.delineate.growing import nearest_top, trim
-
-        labels = nearest_top(heights, tops, self.max_radius / cell)
-        radii = np.maximum(self.crown_ratio * top_heights / 2, 1.5) / cell
+        radii = np.maximum(self.crown_ratio * top_heights / 2, _SMALLEST_RADIUS_M) / cell
+        labels = nearest_top(heights.shape, tops, min(self.max_radius / cell, radii.max(initial=0)))
         trim(labels, heights, tops, radii, self.exclusion * top_heights)
         return labels
 
@@ -123,7 +124,7 @@ class Dalponte2016(CanopyMethod):
     of_mean: float = 0.55
 
     def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
-        from crownmap.delineate.growing import grow_regions
+        from crownmap.delineate.growing import grow_regions  # compiled, and so slow to load
 
         floors = np.maximum(self.of_top * top_heights, self.min_height)
         return grow_regions(heights, tops, floors, self.of_mean, self.max_radius / cell)
@@ -138,8 +139,6 @@ class Watershed(CanopyMethod):
 
     def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
         from skimage.segmentation import watershed
-
-        from crownmap.delineate.growing import trim
 
         markers = np.zeros(heights.shape, np.int32)
         markers[tops[:, 0], tops[:, 1]] = np.arange(1, len(tops) + 1)

@@ -3,32 +3,7 @@
 import numpy as np
 from numba import njit
 
-
-@njit(cache=True, nogil=True)
-def nearest_top(heights: np.ndarray, tops: np.ndarray, reach: float) -> np.ndarray:
-    """The Voronoi cells of the tops, out to `reach` pixels."""
-    labels = np.full(heights.shape, -1, np.int32)
-    nearest = np.full(heights.shape, int(reach**2) + 1, np.int32)
-    for label in range(len(tops)):
-        row, column = tops[label]
-        for r in range(max(row - int(reach), 0), min(row + int(reach) + 1, heights.shape[0])):
-            for c in range(max(column - int(reach), 0), min(column + int(reach) + 1, heights.shape[1])):
-                distance = (r - row) ** 2 + (c - column) ** 2
-                if distance < nearest[r, c]:
-                    nearest[r, c], labels[r, c] = distance, label
-    return labels
-
-
-@njit(cache=True, nogil=True)
-def trim(labels: np.ndarray, heights: np.ndarray, tops: np.ndarray, radii: np.ndarray, floors: np.ndarray) -> None:
-    """Unlabel the cells beyond their crown's radius or below its floor."""
-    for row in range(labels.shape[0]):
-        for column in range(labels.shape[1]):
-            label = labels[row, column]
-            if label >= 0:
-                distance = (row - tops[label, 0]) ** 2 + (column - tops[label, 1]) ** 2
-                if distance > radii[label] ** 2 or heights[row, column] < floors[label]:
-                    labels[row, column] = -1
+_ABOVE_TOP = 1.05  # a cell this much higher than a top is another tree's flank; lidR's dalponte2016 has the same rule
 
 
 @njit(cache=True, nogil=True)
@@ -51,7 +26,7 @@ def grow_regions(heights: np.ndarray, tops: np.ndarray, floors: np.ndarray, of_m
                 height = heights[r, c]
                 fits = max(floors[label], of_mean * total[label] / count[label]) <= height
                 near = (r - top_row) ** 2 + (c - top_column) ** 2 <= reach**2
-                if fits and near and height <= 1.05 * heights[top_row, top_column]:
+                if fits and near and height <= _ABOVE_TOP * heights[top_row, top_column]:
                     labels[r, c], queue[end, 0], queue[end, 1] = label, r, c
                     total[label] += height
                     count[label] += 1
