@@ -1,6 +1,5 @@
 """Turning the paths that a user gives into described sensor files."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,12 +14,13 @@ from crownmap.scene.neon_hdf5 import describe_hdf5
 from crownmap.scene.points import describe_points
 from crownmap.scene.rasters import RasterSource, describe_raster
 from crownmap.scene.source import SENSOR_NAMES, Hints, Sensor, Source
+from crownmap.scene.years import flight_year
 
 _PICTURES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".jp2", ".hdr", ".h5", ".hdf5", ".las", ".laz", *_PICTURES)
 _ENVI_DATA = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
-_YEAR = re.compile(r"(?:^|_)(20[0-4]\d)(?:$|_)")
 MAX_SIDE_KM = 500
+_Entry = tuple[Path, Sensor | None]  # a file, and the sensor that the user declared for it
 
 
 def find_sources(
@@ -32,12 +32,12 @@ def find_sources(
     damaged: list[UnreadableFileError] | None = None,
 ) -> list[Source]:
     """Describe every sensor file under the inputs. Damaged ones raise, or are appended to `damaged`."""
-    sensors: dict[Path, tuple[Path, Sensor | None]] = {}
+    sensors: dict[Path, _Entry] = {}
     for sensor, paths in [(None, inputs), *declared.items()]:
         for path in map(_envi_data, find_files(paths, _SUFFIXES)):
             sensors[path.resolve()] = (path, sensor)
     named = {path.resolve() for paths in [inputs, *declared.values()] for path in as_paths(paths)}
-    wanted = [entry for entry in sensors.values() if year is None or flight_year(entry[0]) in (year, None)]
+    wanted = list(sensors.values()) if year is None else _of_year(list(sensors.values()), year)
     sources, passed_over = [], []
     for path, sensor in track(_without_mosaic_parts(wanted), "Reading headers"):
         try:
@@ -65,11 +65,21 @@ def find_sources(
     return sources
 
 
-def flight_year(path: Path) -> int | None:
-    """The year in a file's name or, as in NEON's download tree, in one of the folders just above it."""
-    names = [path.stem, *(folder.name for folder in path.absolute().parents[:6])]
-    numbered_plot = re.fullmatch(r"[A-Z]{4}_\d+", path.stem)
-    return next((int(match[1]) for name in names[bool(numbered_plot) :] if (match := _YEAR.search(name))), None)
+def _of_year(entries: list[_Entry], year: int) -> list[_Entry]:
+    """The files of this year or of none. The others are named, since their year is only a guess."""
+    kept, others = [], defaultdict(list)
+    for entry in entries:
+        if (found := flight_year(entry[0])) in (year, None):
+            kept.append(entry)
+        else:
+            others[found].append(entry[0].name)
+    if others:
+        listed = "; ".join(f"{some(names)} ({found})" for found, names in sorted(others.items()))
+        warn(
+            f"--year {year} leaves out files whose name or folder gives another year: {listed}. "
+            "If such a number is not a year, leave out --year and name the files that you want."
+        )
+    return kept
 
 
 def _envi_data(path: Path) -> Path:
@@ -79,7 +89,7 @@ def _envi_data(path: Path) -> Path:
     return next((data for end in _ENVI_DATA if (data := path.with_name(path.stem + end)).is_file()), path)
 
 
-def _without_mosaic_parts(entries: list[tuple[Path, Sensor | None]]) -> list[tuple[Path, Sensor | None]]:
+def _without_mosaic_parts(entries: list[_Entry]) -> list[_Entry]:
     """A VRT beside its own tiles stands for them."""
     parts = {part for path, _ in entries for part in mosaic_parts(path)}
     return [entry for entry in entries if entry[0].resolve() not in parts]
@@ -87,10 +97,10 @@ def _without_mosaic_parts(entries: list[tuple[Path, Sensor | None]]) -> list[tup
 
 def mosaic_parts(path: Path) -> list[Path]:
     """The files that a VRT is made of; none for any other file."""
-    import rasterio
-
     if path.suffix.lower() != ".vrt":
         return []
+    import rasterio
+
     try:
         with rasterio.open(path) as dataset:
             return [Path(name).resolve() for name in dataset.files[1:]]
@@ -117,7 +127,8 @@ def _describe(path: Path, sensor: Sensor | None, hints: Hints) -> Source:
         raise CrownmapError(f"it holds {SENSOR_NAMES[source.sensor]}, not {SENSOR_NAMES[sensor]}.")
     west, south, east, north = source.bounds(working_crs(source.crs, source.extent))
     if not max(east - west, north - south) < MAX_SIDE_KM * 1000:
-        raise CrownmapError(f"it spans more than the limit of {MAX_SIDE_KM} km a side. Check its georeferencing.")
+        suspect = "it for stray points, and mark them as noise" if source.sensor == "las" else "its georeferencing"
+        raise CrownmapError(f"it spans more than the limit of {MAX_SIDE_KM} km a side. Check {suspect}.")
     return source
 
 

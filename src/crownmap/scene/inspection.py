@@ -1,39 +1,47 @@
 """What was found and paired, and what looks wrong."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from scipy import ndimage
 
-from crownmap.base.crs import crs_label
+from crownmap.base.crs import Bounds, crs_label
 from crownmap.base.errors import UnreadableFileError
 from crownmap.base.progress import track
-from crownmap.scene.grid import Grid, area, overlap
+from crownmap.scene.grid import Grid, area, grown, overlap
 from crownmap.scene.points import PointSource
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, Source
 
 MAX_OFFSET_M = 1.0
-_WINDOW_M = 150.0
+_WINDOW_M = 150.0  # enough crowns to match sensors by, and quick to read
 _CELL_M = 0.5
-_SEARCH_CELLS = 10
+_SEARCH_CELLS = 10  # sensors of one flight are seldom 5 m apart
 _MIN_CORRELATION = 0.3
 
 
 def inspect_scenes(scenes: list[Scene]) -> list[dict[str, Any]]:
     """For each plot or tile: its place, files, the offsets between its sensors, and its problems in words."""
-    return [_inspect(scene) for scene in track(scenes, "Inspecting")]
+    found = []
+    for scene in track(scenes, "Inspecting"):
+        with tempfile.TemporaryDirectory() as cache:  # so that a whole survey's points never lie unpacked together
+            found.append(_inspect(scene, Path(cache)))
+    return found
 
 
-def _inspect(scene: Scene) -> dict[str, Any]:
-    west, south, east, north = scene.bounds
-    x, y, half = round((west + east) / 2), round((south + north) / 2), _WINDOW_M / 2
-    middle = replace(scene, bounds=overlap((x - half, y - half, x + half, y + half), scene.bounds) or scene.bounds)
-    problems, offsets = list(_coverage_problems(scene)), {}
+def _inspect(scene: Scene, cache: Path) -> dict[str, Any]:
+    problems, offsets = [], {}
     try:
+        clouds = [replace(source, cache=cache) for source in scene.sources if isinstance(source, PointSource)]
+        scene = scene.measured(cloud.unpack(scene.crs) for cloud in clouds)
+        problems += _coverage_problems(scene)
+        middle = replace(scene, bounds=_middle(scene))
         layers = _layers(middle, middle.grid(_CELL_M))
         problems += _content_problems(middle, layers)
         for first, second in combinations(layers, 2):
@@ -57,22 +65,35 @@ def _inspect(scene: Scene) -> dict[str, Any]:
     }
 
 
+def _middle(scene: Scene) -> Bounds:
+    """A window at the centre of the scene or, if there is no data there, at the nearest place with some."""
+    centre = shapely.box(*scene.bounds).centroid
+    x, y = (round(value) for value in shapely.shortest_line(scene.footprint, centre).coords[0])
+    return overlap(grown((x, y, x, y), _WINDOW_M / 2), scene.bounds) or scene.bounds
+
+
 def _detail(source: Source, scene: Scene) -> str:
     if isinstance(source, PointSource):
-        return f"{source.count / area(source.bounds(scene.crs)):.0f} per m²"
+        return f"{_density(source, scene):.0f} per m²"
     bands = f", {len(source.wavelengths)} bands" if source.wavelengths else ""
     return f"{source.resolution(scene.crs):.2g} m{bands}"
 
 
+def _density(source: PointSource, scene: Scene) -> float:
+    """Points per square metre of the ground that the file has data for."""
+    return source.count / sum(area(tuple(patch)) for patch in source.patches(scene.crs))
+
+
 def _coverage_problems(scene: Scene) -> Iterator[str]:
     for sensor in scene.sensors:
-        share = scene.only([sensor]).footprint.area / area(scene.bounds)
+        share = scene.only([sensor]).footprint.area / scene.footprint.area
         if share < 0.9:
             yield f"{SENSOR_NAMES[sensor]} covers only {share:.0%} of it"
+    clouds = [source for source in scene.sources if isinstance(source, PointSource)]
+    if clouds and sum(_density(cloud, scene) for cloud in clouds) < 1:  # flight lines add up
+        yield "there is under one point per m², too few to show single crowns"
     for source in scene.sources:
-        if isinstance(source, PointSource) and source.count < area(source.bounds(scene.crs)):
-            yield "there is under one point per m², too few to show single crowns"
-        elif source.resolution(scene.crs) > 1.5:
+        if source.resolution(scene.crs) > 1.5:
             yield f"{SENSOR_NAMES[source.sensor]} has pixels over 1.5 m, too coarse for single crowns"
 
 

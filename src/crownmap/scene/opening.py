@@ -44,12 +44,43 @@ def open_scenes(
     join: bool = True,
     skip_damaged: bool = False,
 ) -> Scenes:
-    """Find sensor files under `inputs` and pair them by where they lie. Only headers and small samples are read.
+    """Find sensor files under `inputs` and pair them by where they lie. Headers and small samples are read.
 
-    `rgb`, `hsi`, `chm` and `las` name files of a known sensor. `crs`, `wavelengths` (a file or numbers),
-    `resolution` (metres) and `height_unit` ('m', 'cm' or 'ft') say what files do not. `year` keeps one flight and
-    `site` declares all inputs one site. With `join`, files that touch form one scene; without, each plot is its own.
-    `skip_damaged` lists unreadable files in the result's `damaged` in place of raising.
+    A point file is read whole only if it is tiny, or if the bounds in its header prove wrong.
+
+    Parameters
+    ----------
+    inputs : path or paths, optional
+        Files, or folders to search. Each file's sensor is told from its content.
+    rgb : path or paths, optional
+        Files or folders that are known to hold colour images.
+    hsi : path or paths, optional
+        The same for reflectance.
+    chm : path or paths, optional
+        The same for canopy height rasters.
+    las : path or paths, optional
+        The same for point clouds.
+    crs : str or int, optional
+        The coordinate system of files that state none, such as ``"EPSG:32617"``.
+    wavelengths : path or sequence of float, optional
+        The band centres of reflectance rasters, in nanometres or micrometres, or a file that lists them.
+    resolution : float, optional
+        The side in metres of a pixel, for images without georeferencing.
+    height_unit : {'m', 'cm', 'ft'}, optional
+        The unit of heights, in place of what the files state.
+    year : int, optional
+        Leave out, with a warning, the files whose name or folder gives another year.
+    site : str, optional
+        Declare all inputs one site of this name. By default, scenes within 20 km of each other are one site.
+    join : bool
+        Whether files that touch form one scene. Otherwise each plot or tile is its own.
+    skip_damaged : bool
+        List unreadable files in the result's `damaged`, in place of raising.
+
+    Returns
+    -------
+    Scenes
+        A list of `Scene`, in the order of their names.
     """
     if resolution is not None and not (math.isfinite(resolution) and resolution > 0):
         raise CrownmapError(f"The resolution must be a positive number of metres, not {resolution}.")

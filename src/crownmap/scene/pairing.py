@@ -11,15 +11,18 @@ import shapely
 
 from crownmap.base.crs import WGS84, project_bounds, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.scene.discover import flight_year
 from crownmap.scene.grid import enclosing
 from crownmap.scene.neon_hdf5 import Hdf5Source
 from crownmap.scene.rasters import with_shared_scales
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, SENSORS, Source
+from crownmap.scene.years import flight_year
 
 SITE_RADIUS_M = 20_000
-_TOUCHING_M = 0.5
+_TOUCHING_M = 0.5  # tiles of points end at their last return, a little short of each other
+_TOUCHING_DEGREES = 1e-5  # about a metre
+_SAME_GROUND = 0.9  # of the smaller file: tiles with buffers share far less
+_COMPANION = 0.2  # of the smaller file: less is a neighbouring plot's edge
 _SITE_CODE = re.compile(r"(?<![A-Za-z])(?!NEON)[A-Z]{4}(?![A-Za-z])")
 
 
@@ -59,7 +62,7 @@ def _by_working_crs(sources: list[Source]) -> dict[str | None, list[Source]]:
     located = [source for source in sources if source.crs]
     working = [working_crs(source.crs, source.extent) for source in located]
     if len(set(working)) > 1:
-        for patch in _components(_boxes(located, WGS84), 1e-5):
+        for patch in _components(_boxes(located, WGS84), _TOUCHING_DEGREES):
             best = min(patch, key=lambda i: (not isinstance(located[i], Hdf5Source), working[i] != located[i].crs, i))
             for index in patch:
                 working[index] = working[best]
@@ -100,7 +103,7 @@ def _without_repeats(sources: list[Source], crs: str | None) -> list[Source]:
     """Drop exact copies, and refuse two files of one sensor over the same ground, unless they may be flight lines."""
     copies: dict[int, int] = {}
     merged: dict[str, None] = {}
-    for first, second in _overlaps(_boxes(sources, crs), 0.9):
+    for first, second in _overlaps(_boxes(sources, crs), _SAME_GROUND):
         one, other = sources[first], sources[second]
         if first > second or one.sensor != other.sensor or first in copies:
             continue
@@ -135,7 +138,7 @@ def _warn_of_mixed_years(files: list[Source]) -> None:
 def _plots(files: list[Source], crs: str | None) -> Iterator[Scene]:
     """A scene for each file of the finest sensor present, with the other sensors' files that cover it."""
     companions = defaultdict(list)
-    for first, second in _overlaps(_boxes(files, crs), 0.2):
+    for first, second in _overlaps(_boxes(files, crs), _COMPANION):
         if files[first].sensor != files[second].sensor:
             companions[first].append(second)
     paired: set[int] = set()

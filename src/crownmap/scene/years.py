@@ -1,0 +1,50 @@
+"""The year of a flight, from the names of a file and its folders."""
+
+import datetime
+import re
+from functools import lru_cache
+from pathlib import Path
+
+_YEAR = re.compile(r"(?<![^_])20\d\d(?![^_])")
+_NUMBER = re.compile(r"\d+")
+_THINGS = "plot|tile|block|line|strip|swath|transect|quadrat|sheet|part|row|col|id|no|nr"
+_NUMBERED_THING = re.compile(rf"(?<![a-z])(sub|flight)?({_THINGS})_$", re.IGNORECASE)
+_NEON_PLOT = re.compile(r"[A-Z]{4}_\d+")
+_FOLDERS = 6  # NEON's download tree has the year this far above the file
+_FIRST_AERIAL_SURVEYS = 1930
+
+
+def flight_year(path: Path) -> int | None:
+    """The year in a file's name or in a folder just above it. Numbers that show themselves to count things are not."""
+    path = path.absolute()
+    names = [] if _NEON_PLOT.fullmatch(path.stem) else [(path.parent, path.stem)]
+    for folder, name in [*names, *((above.parent, above.name) for above in path.parents[:_FOLDERS])]:
+        for match in _YEAR.finditer(name):
+            before = name[: match.start()]
+            if _could_be_year(match[0]) and not _NUMBERED_THING.search(before) and not _in_series(folder, name, before):
+                return int(match[0])
+    return None
+
+
+def _could_be_year(number: str) -> bool:
+    return _FIRST_AERIAL_SURVEYS <= int(number) <= datetime.date.today().year
+
+
+def _in_series(folder: Path, name: str, before: str) -> bool:
+    """Whether a like name in the same folder has something that is no year in place of the number after `before`."""
+    try:
+        return (_NUMBER.sub("#", name), len(_NUMBER.findall(before))) in _counters(folder, folder.stat().st_mtime_ns)
+    except OSError:
+        return False
+
+
+@lru_cache(maxsize=64)
+def _counters(folder: Path, changed: int) -> set[tuple[str, int]]:
+    """The patterns of a folder's names, each with the places in it of numbers that are not years, nor dates."""
+    stems = (entry.stem for entry in folder.iterdir())
+    return {
+        (_NUMBER.sub("#", stem), place)
+        for stem in stems
+        for place, number in enumerate(_NUMBER.findall(stem))
+        if len(number) in (3, 4) and not _could_be_year(number)
+    }
