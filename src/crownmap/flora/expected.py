@@ -60,7 +60,7 @@ def flora_over(
     found = []
     for place, weight in _representatives(latitudes, longitudes, areas):
         plots = kept & (distance_km(*place, *evidence.plot_place.T) >= beyond_km)
-        if (here := estimate(evidence, *place, plots)) is not None:
+        if (here := estimate(evidence, place[0], place[1], plots)) is not None:
             found.append((here, weight / (here.amounts.sum() + here.unknown)))
     if not found:
         return None

@@ -59,7 +59,7 @@ def read_entries(path: Path, resolver: Resolver) -> list[Entry]:
     ]
     if headers:
         _, _, line, separator, rows, found = max(headers, key=lambda header: header[:3])
-        return _headed(table_from(path, rows, -line, found, separator))
+        return _headed(table_from(path, rows, -line, found, separator), resolver)
     separator, rows = max(tables, key=lambda table: _understood(table[1], resolver), default=("", []))
     return _unheaded(path, rows, separator, resolver)
 
@@ -80,9 +80,9 @@ def _header(row: list[str], resolver: Resolver) -> dict[str, int]:
     return found if any(resolver(cell).kind != "own code" for cell in named) else {}
 
 
-def _headed(table: Table) -> list[Entry]:
-    genus, epithet = table.text("genus"), table.text("epithet")
-    whole = (genus + " " + epithet).str.strip().where(epithet.str.fullmatch(r"[a-z].*|[A-Za-z-]+|"), epithet)
+def _headed(table: Table, resolver: Resolver) -> list[Entry]:
+    parts = zip(table.text("genus"), table.text("epithet"))
+    whole = pd.Series([_joined(*part, resolver) for part in parts], table.cells.index, dtype=str)
     names = pd.concat([*(table.text(name) for name in NAME_COLUMNS if name != "genus"), whole], axis=1)
     table.refuse("taxonID", (names == "").all(axis=1), "is missing. Give a code or a name")
     unread = [
@@ -96,6 +96,13 @@ def _headed(table: Table) -> list[Entry]:
         )
     entries = zip(names.index, names.to_numpy(), _amounts(table), table.text("leafType"), table.text("site"))
     return [Entry(line, tuple(filter(None, spelt)), *rest) for line, spelt, *rest in entries]
+
+
+def _joined(genus: str, species: str, resolver: Resolver) -> str:
+    """The name in a genus column and a species column, which may hold an epithet, a whole name or a code."""
+    alone = resolver(species)
+    is_whole = alone.kind == "own code" or (alone.taxon and alone.taxon.genus == genus.capitalize())
+    return species if is_whole or species.startswith(f"{genus} ") else f"{genus} {species}".strip()
 
 
 def _amounts(table: Table) -> list:

@@ -76,7 +76,8 @@ def _taxon(entry: Entry, resolver: Resolver) -> tuple[Taxon | None, str, bool]:
     if any(name.casefold() in (OTHER.casefold(), "others", "other species") for name in entry.names[:1]):
         return None, "", False
     answers = [resolver(name) for name in entry.names]
-    found = sorted((one for one in answers if one.taxon), key=lambda one: _TRUST.index(one.kind))
+    specific = distinct(one.taxon for one in answers if one.taxon)
+    found = sorted((one for one in answers if one.taxon in specific), key=lambda one: _TRUST.index(one.kind))
     binomials = [name for name, one in zip(entry.names, answers) if " " in plain_name(name) and one.is_near_miss]
     if not found:
         if binomials and entry.leaf_type.casefold() in (CONIFER, BROADLEAF):  # the way to insist on a spelling

@@ -4,28 +4,23 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cache
 from itertools import pairwise
 from typing import Literal
 
 from crownmap.base.errors import some
+from crownmap.flora.near_matches import epithets_by_genus, nearest_name, slip_for
 from crownmap.flora.taxa import Taxon, plain_name, taxon_of, taxonomy
 from crownmap.flora.taxonomy import CONIFER_GENERA
 
 Kind = Literal["own code", "scientific", "foreign", "code", "common", ""]
 MAX_NAME_LENGTH = 200
-_SLIP_LIKENESS = 0.8  # difflib's ratio for one wrong or swapped letter in five
-_GENUS_SLIP_LIKENESS = 0.75  # lower, where the epithet agrees too
-_HINT_LIKENESS = 0.7
 _MOST_HINTS = 500  # names after which no near match is sought, since each search reads the whole taxonomy
-_CUT_SHORT = 4  # letters of an abbreviated epithet, as in "Pinus pal."
 _QUALIFIER = re.compile(r"\b(?:cf|aff)\b\.?|[*?\"\u201c\u201d]|(?<!\S)\u00d7(?=[A-Z])|^x ", re.IGNORECASE)
 _UNNAMED = re.compile(r" (?:unknown|indet\.?|hybrids?|trees?)$", re.IGNORECASE)
 _TWO_PARTS = re.compile(r"(.+?) *(?:[(\[](.+)[)\]]|(?: [-\u2013\u2014=]|[:,]) +(.+))")
 _LATIN_GENUS = re.compile(r"[A-Z][a-z]{2,}(?:a|us|um|is|es|on|as|os|ix|ax|ex|ps|ys|e)")
 _LATIN_EPITHET = re.compile(r"[a-z-]{2,}(?:a|us|um|is|i|ae|ns|es|on|or|er|ex|ox|ax|ix|ys|os|ense|ale|ile|orme|are)")
-_GENDER = re.compile(r"(?:us|um|a|is|e|ii|i|iae|ae)$")
 _NOT_GENERA = frozenset({"none", "some", "same", "various", "miscellaneous", "deciduous", "coniferous", "note", "site"})
 
 
@@ -171,7 +166,7 @@ def _common_names() -> dict[str, list[Taxon]]:
 def _may_be_common(word: str, taxa: list[Taxon]) -> bool:
     """The name of a genus means the genus, unless, like sassafras, it is the common name of its one species."""
     return word not in taxonomy().by_name or [taxon.name for taxon in taxa] == [
-        f"{word} {epithet}" for epithet in _epithets()[word]
+        f"{word} {epithet}" for epithet in epithets_by_genus()[word]
     ]
 
 
@@ -209,12 +204,13 @@ def _unlisted(text: str, hint: bool) -> Resolved:
     """A foreign species, unless the text is a slip for a known name or is no Latin binomial."""
     known, name = taxonomy(), plain_name(text)
     genus, _, epithet = name.partition(" ")
-    if slip := _slip_for(genus, epithet):
+    if slip := slip_for(genus, epithet):
         return Resolved(None, f"is not understood; the nearest name is {slip}", is_near_miss=True)
     latin = name.isascii() and not {genus.casefold(), epithet} & _english() and not _has_second_name(text)
     if genus in known.by_name or genus in CONIFER_GENERA:
         well_formed = len(epithet) > 2 or (not epithet and _names_a_genus(text))
     else:
+        latin &= epithet.capitalize() not in known.by_name  # "Texan magnolia" is a common name
         unnamed = re.fullmatch(r"\w+ spp?\.?", text)
         well_formed = bool(_LATIN_GENUS.fullmatch(genus) and (_LATIN_EPITHET.fullmatch(epithet) or unnamed))
     if latin and well_formed:
@@ -227,39 +223,5 @@ def _unlisted(text: str, hint: bool) -> Resolved:
     ]
     if len(set(longer)) > 1:
         return _one_of(longer, "common")
-    nearest = longer[0].common_name if longer else _nearest(text)
+    nearest = longer[0].common_name if longer else nearest_name(text)
     return Resolved(None, "is not understood" + (f"; the nearest name is {nearest}" if nearest else ""))
-
-
-@cache
-def _epithets() -> dict[str, list[str]]:
-    epithets: dict[str, list[str]] = {genus: [] for genus in sorted(CONIFER_GENERA)}
-    for genus, *rest in map(str.split, taxonomy().by_name):
-        epithets.setdefault(genus, []).extend(rest[:1])
-    return epithets
-
-
-def _slip_for(genus: str, epithet: str) -> str:
-    """The known scientific name that this one is probably a misspelling of, or ''."""
-    epithets = _epithets()
-    if genus in epithets:
-        alike = [known for known in epithets[genus] if _GENDER.sub("", known) == _GENDER.sub("", epithet)]
-        alike += [known for known in epithets[genus] if 0 < len(epithet) <= _CUT_SHORT and known.startswith(epithet)]
-        alike += get_close_matches(epithet, epithets[genus], 1, _SLIP_LIKENESS)
-        return f"{genus} {alike[0]}" if alike else ""
-    for known in get_close_matches(genus, epithets, 5, _GENUS_SLIP_LIKENESS):
-        if alike := get_close_matches(epithet, epithets[known], 1, _SLIP_LIKENESS):
-            return f"{known} {alike[0]}"
-    alike = get_close_matches(genus, epithets, 1, _SLIP_LIKENESS)
-    return f"{alike[0]} {epithet}".strip() if alike and abs(len(alike[0]) - len(genus)) <= 1 else ""
-
-
-def _nearest(text: str) -> str:
-    known = taxonomy()
-    if re.fullmatch(r"[A-Z]{3,6}\d*|[A-Za-z]{3,5}\d+", text):
-        codes = sorted(code for code in known.by_code if code.rstrip("0123456789") == text.upper().rstrip("0123456789"))
-        codes = codes or get_close_matches(text.upper(), known.by_code, 1, _GENUS_SLIP_LIKENESS)
-        if codes:
-            return " or ".join(f"{code} ({known.by_code[code].name})" for code in codes[:4])
-    names = {name.casefold(): name for name in (*known.by_name, *known.by_common_name)}
-    return next((names[key] for key in get_close_matches(text.casefold(), names, 1, _HINT_LIKENESS)), "")

@@ -33,5 +33,6 @@ def regions_of(latitudes: ArrayLike, longitudes: ArrayLike) -> np.ndarray:
 
 def unmapped_amount(latitude: float, longitude: float) -> float:
     """The amount of mainland species that have no range map, on the scale of `shares.from_ranges`."""
-    degrees_south = np.interp(longitude, *zip(*_BORDER)) - latitude
+    longitudes, latitudes = np.transpose(_BORDER)
+    degrees_south = np.interp(longitude, longitudes, latitudes) - latitude
     return float(np.clip(degrees_south * _UNMAPPED_PER_DEGREE, 0, _MOST_UNMAPPED))
