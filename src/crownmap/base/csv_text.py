@@ -1,5 +1,6 @@
 """Writing tables as CSV, a column at a time, with users' text kept from running as a formula."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from crownmap.base.files import PathLike
 
 FORMULA = r"[=+\-@\t\r]"  # what spreadsheets run when a cell starts with it
-_CELLS_AT_ONCE = 1_000_000  # bounds the text held in memory
+_CELLS_AT_ONCE = 200_000  # a few MB of text, so that the same memory serves each time
 
 
 def write_table(table: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
@@ -19,18 +20,24 @@ def write_table(table: pd.DataFrame, path: PathLike, *, append: bool = False) ->
     with Path(path).open("ab" if append else "wb") as stream:
         if not append:
             stream.write((",".join(_text(pd.Series(table.columns)).to_pylist()) + "\n").encode())
+        spellers = [_speller(column) for _, column in table.items()]
         for start in range(0, len(table), step):
-            cells = [_cells(column).fill_null("") for _, column in table.iloc[start : start + step].items()]
+            cells = [spell(slice(start, start + step)).fill_null("") for spell in spellers]
             lines = pc.binary_join_element_wise(*cells, _string(","))
             whole = pa.LargeListArray.from_arrays([0, len(lines)], lines)
             stream.write(pc.binary_join(whole, _string("\n"))[0].as_buffer())
             stream.write(b"\n")
 
 
+def _speller(column: pd.Series) -> Callable[[slice], pa.Array]:
+    """A function from rows to their cells' text. Categories are spelt once."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return lambda rows: _cells(column.iloc[rows])
+    spellings, codes = _cells(pd.Series(column.cat.categories)), column.cat.codes.to_numpy()
+    return lambda rows: spellings.take(pa.array(codes[rows], mask=codes[rows] < 0))
+
+
 def _cells(column: pd.Series) -> pa.Array:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = column.cat.codes.to_numpy()
-        return _cells(pd.Series(column.cat.categories)).take(pa.array(codes, mask=codes < 0))
     if column.dtype.kind not in "iuf":
         return _text(column)
     cells = _whole(pa.array(column)).cast(pa.large_string())
