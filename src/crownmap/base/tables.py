@@ -146,7 +146,8 @@ def read_table(path: PathLike, required: Columns, optional: Columns | None = Non
         table = table_from(file, lines, 0, {next(iter(required)): 0}, ",")
         return Table(file, table.cells.set_axis(table.cells.index - 1), False, {})
     needs = "; ".join(" or ".join(dict.fromkeys([name, *aliases][:3])) for name, aliases in required.items())
-    seen = f"It has {some(max(filled, key=len), 8)[:200]}" if filled else "It is empty"
+    widest = max(filled, key=len, default=[])
+    seen = f"It has {some(widest, 8)[:200]}" if filled else "It is empty"
     raise CrownmapError(f"{file} needs a header row with these columns: {needs}. {seen}.")
 
 

@@ -47,7 +47,8 @@ def open_layer(path: Path, name: str, resources: ExitStack) -> Layer:
             return _GeoJson(path, resources.enter_context(path.open("wb")))
         case ".parquet":
             return _Parquet(path, resources)
-    return _Spooled(path, name, resources.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=path.parent)))
+    spool = resources.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(path.parent)))  # noqa: SIM115
+    return _Spooled(path, name, spool)
 
 
 def wkt_table(crowns: gpd.GeoDataFrame) -> pd.DataFrame:
@@ -122,7 +123,7 @@ class _Parquet:
         batch = _as_arrow(crowns)
         if self.writer is None:
             crs = crowns.crs.to_json_dict() if crowns.crs else None
-            column = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+            column: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
             geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
             schema = _without_nulls(batch.schema).with_metadata({"geo": json.dumps(geo)})
             self.writer = self.resources.enter_context(pq.ParquetWriter(self.path, schema))
