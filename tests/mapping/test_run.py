@@ -37,7 +37,7 @@ def wait_for(condition, process):
 
 
 def kept(out):
-    return {file.name: file.stat().st_mtime_ns for file in (out / ".crownmap").glob("*.species")}
+    return {file.name: file.stat().st_mtime_ns for file in (out / ".crownmap").glob("features-*.arrow")}
 
 
 def visible(folder):

@@ -32,7 +32,8 @@ SpeciesList = Annotated[Path | None, Option(metavar="FILE", help="Taxa known at 
 Correction = Annotated[
     Path | None, Option(metavar="FILE", help="Reuse the site correction in this file, or save it there.")
 ]
-NoCorrection = Annotated[bool, Option("--no-correction", help="Treat the site as one that the model was trained at.")]
+NoCorrection = Annotated[bool, Option("--no-correction", help="Leave the spectra of a new site as they are.")]
+NoFlora = Annotated[bool, Option("--no-flora", help="Keep the model's own classes, not those expected at the place.")]
 Coverage = Annotated[float, Option(help="Probability that a crown's taxa_set holds the truth.")]
 Seed = Annotated[int, Option(help="Seed of all random choices.")]
 Steps = Annotated[int | None, Option(help="Training steps of the detector: 2,400 afresh, 600 with --from.")]
@@ -96,7 +97,8 @@ def guard(arguments: dict[str, Any], *more_inputs: Path | None) -> None:
         raise CrownmapError("Two outputs have the same name. Give each its own.")
     given = [path for own in paths.values() for path in own if path.exists()]
     protect_inputs(
-        outputs, [*find_files(given, (*VECTOR_SUFFIXES, ".csv", ".xlsx", ".xml")), *filter(None, more_inputs)]
+        outputs,
+        [*find_files(given, (*VECTOR_SUFFIXES, ".csv", ".xlsx", ".xml"), quiet=True), *filter(None, more_inputs)],
     )
 
 

@@ -1,16 +1,18 @@
-"""Fingerprints that tell whether kept work still fits its inputs."""
+"""Keys that tell whether kept work still fits its inputs. Every key depends on the release."""
 
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from crownmap.base.errors import CrownmapError
 from crownmap.base.version import __version__
-from crownmap.scene.discover import mosaic_parts
+from crownmap.scene.rasters import mosaic_parts
 from crownmap.scene.source import Source
 
 
@@ -23,25 +25,59 @@ def fingerprint(*parts: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.tolist() if value.dtype == object else hashlib.sha256(value.tobytes()).hexdigest()
-    return value.hex() if isinstance(value, bytes) else str(value)
+    return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)
 
 
-def file_record(path: Path) -> dict[str, Any]:
+@cache
+def code_print(*packages: str) -> str:
+    """A hash of the source of crownmap's packages or modules, such as 'classify' or 'score/boxes.py'.
+
+    Between releases the version does not change, so kept benchmark folds depend on this too.
+    """
+    paths = [Path(__file__).parents[1] / package for package in packages]
+    if missing := [path for path in paths if not path.exists()]:
+        raise FileNotFoundError(missing[0])
+    return fingerprint([file.read_bytes() for path in paths for file in sorted(path.rglob("*.py")) or [path]])
+
+
+@dataclass(frozen=True)
+class FileStamp:
     """A file's place, size and time of change."""
-    status = path.stat()
-    return {"path": str(path.resolve()), "bytes": status.st_size, "modified_ns": status.st_mtime_ns}
+
+    path: str
+    bytes: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "FileStamp":
+        status = path.stat()
+        return cls(str(path.resolve()), status.st_size, status.st_mtime_ns)
+
+    def check(self) -> None:
+        """Raise if the file is no longer as it was."""
+        path = Path(self.path)
+        if not (path.exists() and FileStamp.of(path) == self):
+            raise CrownmapError(
+                f"{path} was changed or removed during the run. "
+                "Run the command again once the file is complete: tiles that did not use it are kept."
+            )
+
+
+def source_stamps(source: Source) -> list[FileStamp]:
+    """The stamps of a sensor file and, for a mosaic, of its parts."""
+    return [FileStamp.of(path) for path in (source.path, *mosaic_parts(source.path)) if path.exists()]
+
+
+def source_print(source: Source, stamps: list[FileStamp]) -> str:
+    """A fingerprint of a file and of how it is read."""
+    return fingerprint(stamps, settings_of(source, but=("path", "cache", "occupied", "notes")))
 
 
 def source_prints(sources: Iterable[Source]) -> dict[Path, str]:
-    """For each file, a fingerprint of it, of a mosaic's parts, and of how it is read."""
-    return {
-        source.path: fingerprint(
-            [file_record(path) for path in (source.path, *mosaic_parts(source.path)) if path.exists()],
-            {
-                field.name: getattr(source, field.name)
-                for field in fields(source)
-                if field.name not in ("path", "cache")
-            },
-        )
-        for source in sources
-    }
+    """The fingerprint of each file as it is now."""
+    return {source.path: source_print(source, source_stamps(source)) for source in sources}
+
+
+def settings_of(record: Any, *, but: tuple[str, ...]) -> dict[str, Any]:
+    """A dataclass's fields, so that one added later enters the key unasked."""
+    return {field.name: getattr(record, field.name) for field in fields(record) if field.name not in but}

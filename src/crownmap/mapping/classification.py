@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -11,27 +10,27 @@ import pandas as pd
 import shapely
 
 from crownmap.base.crs import crs_of
-from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
+from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import PathLike, atomic
 from crownmap.base.tables import write_table
 from crownmap.classify.classifier import Classifier
-from crownmap.classify.features import CONTEXT_M
-from crownmap.classify.naming import SPECIES_COLUMNS, TEXT_COLUMNS, Naming
-from crownmap.classify.site import write_corrections
+from crownmap.classify.features import CONTEXT_M, feature_table
+from crownmap.classify.settings import SpeciesSettings
+from crownmap.crowns.columns import ID, empty_table, keep_own_columns
 from crownmap.crowns.probabilities import write_probabilities
-from crownmap.crowns.table import ID, boxes_of
+from crownmap.crowns.table import boxes_of
 from crownmap.crowns.writing import write_crowns
-from crownmap.mapping.delineation import in_one_crs, work_folder
-from crownmap.mapping.engine import Engine, open_engine
-from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, place_crowns
-from crownmap.mapping.sites import SpeciesSettings, naming_key, site_findings, site_namings
-from crownmap.mapping.tasks import Job, Task, prefixed
-from crownmap.mapping.tiles import Tile, check_tile_size
-from crownmap.scene.grid import enclosing, grown
+from crownmap.engine.engine import open_engine
+from crownmap.engine.store import store_beside
+from crownmap.engine.tiles import Tile, check_tile_size
+from crownmap.flora.taxonomy import OTHER
+from crownmap.mapping.cover import outline_areas
+from crownmap.mapping.feature_steps import MeasureTops
+from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, in_one_crs, place_crowns
+from crownmap.mapping.planning import CROWN_TILE_M, crown_tiles, read_points_under
+from crownmap.mapping.sites import NamedSites, NamedTrees, name_sites, with_species
 from crownmap.scene.opening import Inputs, Scenes, as_scenes
 from crownmap.scene.scene import Scene
-
-_TILE_SIZE_M = 360.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,7 @@ def classify_crowns(
     *,
     model: PathLike | Classifier | None = None,
     species_list: PathLike | None = None,
+    flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
     tile_size: float | None = None,
@@ -74,78 +74,76 @@ def classify_crowns(
 ) -> Classified:
     """Name crowns. Those that share an `indvdID` are parts of one tree and get one answer.
 
-    `correction` is True to estimate each site's spectral shift, False for none, or a file to reuse it from (which is
-    written if missing). Finished tiles are kept beside the path `resume_beside`, so that an interrupted call resumes.
+    Parameters
+    ----------
+    inputs : paths or scenes
+        Sensor files, folders to search, or what `open_scenes` gave.
+    crowns : paths or GeoDataFrames
+        Boxes or outlines, in any CRS. Their columns are kept.
+    model : path or species model, optional
+        By default the bundled one.
+    species_list : path, optional
+        The taxa known at the site, with optional abundances. It takes the place of the flora.
+    flora : bool
+        Take the bundled model's classes and their shares from the place. If False they are the model's own.
+    correction : bool or path
+        True estimates each site's spectral shift, and False leaves the spectra as they are. A file is read for the
+        sites that it holds, and the others are added to it.
+    coverage : float
+        The probability that a tree's `taxa_set` holds the truth.
+    tile_size : float, optional
+        The side of a tile, from 10 to 2,000 m. It changes memory, not results.
+    workers : int, optional
+        How many tiles are worked on at once. By default one a core, up to 8.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers are used in place of local ones.
+    resume_beside : path, optional
+        Finished tiles are kept in a hidden folder beside this path, so that an interrupted call resumes.
+
+    Returns
+    -------
+    result
+        With `crowns`; `probabilities` and `features` by id; `findings` in words; the `damaged` files that were left
+        out; and `write()`.
     """
     scenes = as_scenes(inputs, skip_damaged=True)
-    settings = SpeciesSettings.of(model, species_list, correction, coverage)
-    size = _TILE_SIZE_M if tile_size is None else check_tile_size(tile_size)
+    settings, tops = SpeciesSettings.of(model, species_list, correction, coverage, flora), MeasureTops()
+    size = CROWN_TILE_M if tile_size is None else check_tile_size(tile_size)
     tables = as_crown_tables(crowns, scenes)
     placed = [(scene, own) for scene, own in zip(scenes, place_crowns(tables, scenes)) if len(own)]
     for scene, _ in placed:
-        if obstacle := settings.naming.classifier.obstacle(scene):
+        if obstacle := settings.classifier.obstacle(scene):
             raise CrownmapError(f"The crowns cannot be named: {obstacle}. Train a model on these sensors.")
-    warn_of_missing_reflectance([scene for scene, _ in placed], settings.naming.classifier)
     used = Scenes(scene for scene in scenes if scene.site in {own.site for own, _ in placed})
     used.damaged = scenes.damaged if placed else ()
-    with (
-        work_folder(resume_beside) as folder,
-        open_engine(used, folder, workers=workers, scheduler=scheduler) as engine,
-    ):
+    with open_engine(used, store_beside(resume_beside), workers=workers, scheduler=scheduler) as engine:
 
-        def work() -> tuple[dict[str, Naming], list[Task]]:
-            namings = site_namings(engine, settings)
-            tasks = _tasks(engine, placed, namings, size)
-            engine.complete(Job(namings=namings), tasks)
-            return namings, tasks
+        def work() -> tuple[list[Tile], NamedSites]:
+            tiles = crown_tiles(read_points_under(engine, placed), size, CONTEXT_M)
+            return tiles, name_sites(engine, tiles, settings, None, [tops])
 
-        namings, tasks = engine.despite_damage(work)
-        species = pd.concat([no_species(settings.naming), *(kept_species(task) for task in tasks)])
-    save_corrections(namings, settings, correction)
-    order = pd.concat([table[ID] for table in tables]).drop_duplicates()
-    species = species.loc[order[order.isin(species.index)]].rename_axis(ID)
-    features = pd.concat([prefixed(species, "f:"), prefixed(species, "r:").add_prefix("reflectance_")], axis=1)
-    named = [
-        with_species(_measured(table, prefixed(species, "t:")), species) for table in _in_scene_crs(tables, placed)
-    ]
-    return Classified(
-        named, prefixed(species, "p:").astype(float), features, site_findings(namings, settings), engine.damaged
-    )
+        tiles, sites = engine.despite_damage(work)
+        named = [trees for _, trees in sites.batches(tiles) if trees]
+        measured = pd.concat([pd.DataFrame(), *(engine.result(tops, tile) for tile in tiles)])
+    settings.save_corrections(sites.namings, correction)
+    species, probabilities, features = _by_id(named, pd.concat([table[ID] for table in tables]), settings.classifier)
+    tables = [with_species(_measured(table, measured), species) for table in _in_scene_crs(tables, placed)]
+    return Classified(tables, probabilities, features, sites.findings(), engine.damaged)
 
 
-def _tasks(
-    engine: Engine, placed: Sequence[tuple[Scene, gpd.GeoDataFrame]], namings: dict[str, Naming], size: float
-) -> list[Task]:
-    """A task for each tile that holds crowns. All parts of a tree go with its first, wherever they lie."""
-    current = {(scene.name, scene.bounds): scene for scene in engine.scenes}
-    scenes = [current.get((scene.name, scene.bounds)) for scene, _ in placed]
-    rows = [
-        pd.DataFrame(boxes_of(crowns)[:, :2] // size).assign(
-            id=crowns[ID].to_numpy(), scene=index, row=range(len(crowns))
-        )
-        for index, ((_, crowns), scene) in enumerate(zip(placed, scenes))
-        if scene and scene.site in namings
-    ]
-    if not rows:
-        return []
-    table = pd.concat(rows, ignore_index=True)
-    table["tile"] = table.groupby(["scene", 0, 1]).ngroup().groupby(table["id"]).transform("first")
-    tasks = []
-    for _, members in table.groupby("tile"):
-        given = []
-        for index, own in members.groupby("scene"):
-            crowns, scene = placed[index][1].iloc[own["row"]][[ID, "geometry"]], scenes[index]
-            assert scene
-            given.append((scene.near(grown(enclosing(boxes_of(crowns)), CONTEXT_M + 10)), crowns))
-        tile = Tile(given[0][0], enclosing(boxes_of(given[0][1])))
-        content = [(list(crowns[ID]), b"".join(crowns.geometry.to_wkb())) for _, crowns in given]
-        key = naming_key(namings[tile.scene.site])
-        tasks.append(
-            Task(
-                tile, species=engine.kept("species", [s for s, _ in given], tile.core, key, content), given=tuple(given)
-            )
-        )
-    return tasks
+def _by_id(named: Sequence[NamedTrees], order: pd.Series, classifier: Classifier) -> list[pd.DataFrame]:
+    """The species columns, probabilities and features of all trees, in the order that they were given."""
+    if not named:
+        nothing = empty_table("species"), pd.DataFrame(columns=[*classifier.classes, OTHER], dtype=float)
+        return [table.rename_axis(ID) for table in (*nothing, pd.DataFrame())]
+    # Sites can differ in their classes.
+    probabilities = pd.concat(trees.probabilities for trees in named).fillna(0.0)
+    probabilities = probabilities[[*probabilities.columns.drop(OTHER), OTHER]]
+    reflectance, others = map(pd.concat, zip(*(feature_table(trees.samples) for trees in named)))
+    features = pd.concat([others, reflectance.add_prefix("reflectance_")], axis=1).astype(np.float32)
+    ids = order[order.isin(probabilities.index)].drop_duplicates()
+    species = pd.concat(trees.species for trees in named)
+    return [table.loc[ids].rename_axis(ID) for table in (species, probabilities, features)]
 
 
 def _in_scene_crs(
@@ -160,44 +158,11 @@ def _in_scene_crs(
 
 
 def _measured(crowns: gpd.GeoDataFrame, tops: pd.DataFrame) -> gpd.GeoDataFrame:
-    """With the size columns that they lack, and a field identification moved out of the prediction's way."""
-    boxes = boxes_of(crowns)
-    if "probability" not in crowns:
-        crowns = crowns.rename(columns={"taxonID": "field_taxonID", "scientificName": "field_scientificName"})
+    """With the size columns that they lack, and the user's own columns moved out of the prediction's way."""
+    crowns, boxes = keep_own_columns(crowns), boxes_of(crowns)
     crowns = crowns.join(tops[[name for name in tops if name not in crowns]], on=ID)
-    diameters = (boxes[:, 2:] - boxes[:, :2]).mean(axis=1).round(2)
-    return crowns.assign(area_m2=shapely.area(crowns.geometry.to_numpy()), diameter_m=diameters)
-
-
-def kept_species(task: Task) -> pd.DataFrame:
-    """What a finished task found of its crowns' species, by id."""
-    assert task.species
-    return pd.read_feather(task.species).set_index(ID)
-
-
-def no_species(naming: Naming) -> pd.DataFrame:
-    """The species table of no trees."""
-    names = [*SPECIES_COLUMNS, *(f"p:{name}" for name in [*naming.classifier.classes, "Other"])]
-    return pd.DataFrame({name: pd.Series(dtype="string" if name in TEXT_COLUMNS else float) for name in names})
-
-
-def with_species(crowns: gpd.GeoDataFrame, species: pd.DataFrame) -> gpd.GeoDataFrame:
-    """Crowns with the species columns, empty for those that have none."""
-    columns = species[list(SPECIES_COLUMNS)].reindex(crowns[ID]).set_axis(crowns.index)
-    return crowns.assign(**dict(columns.items()))
-
-
-def warn_of_missing_reflectance(scenes: Sequence[Scene], classifier: Classifier) -> None:
-    """Say where species rest on the weaker sensors."""
-    lacking = [scene.name for scene in scenes if not scene.files("hsi")]
-    if lacking and "hsi" in classifier.model.manifest["sensors"]:
-        warn(
-            f"No reflectance at {some(lacking)}: species there rest on colour and height alone, and are much less sure."
-        )
-
-
-def save_corrections(namings: dict[str, Naming], settings: SpeciesSettings, path: PathLike | bool) -> None:
-    """Add newly estimated corrections to the user's file."""
-    corrections = {site: naming.correction for site, naming in namings.items() if naming.correction}
-    if not isinstance(path, bool) and (set(corrections) - set(settings.saved) or not Path(path).exists()):
-        write_corrections((corrections | settings.saved).values(), path)
+    return crowns.assign(
+        area_m2=shapely.area(crowns.geometry.to_numpy()),
+        crown_area_m2=outline_areas(crowns).round(2),
+        diameter_m=(boxes[:, 2:] - boxes[:, :2]).mean(axis=1).round(2),
+    )

@@ -11,7 +11,7 @@ import shapely
 from crownmap.base.crs import crs_label, crs_of
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths
-from crownmap.crowns.reading import read_crowns_on_images, tidy_crowns
+from crownmap.crowns.reading import read_crowns_on_images, tidy_tables
 from crownmap.crowns.table import ID, boxes_of, in_crs
 from crownmap.scene.scene import Scene, image_places
 
@@ -22,13 +22,23 @@ def as_crown_tables(crowns: Crowns, scenes: Sequence[Scene]) -> list[gpd.GeoData
     """Crown tables from tables or from paths."""
     given = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else crowns
     if isinstance(given, list | tuple) and given and isinstance(given[0], gpd.GeoDataFrame):
-        return [tidy_crowns(table, "the crowns") for table in given]
+        return tidy_tables(given)
     return read_crowns_on_images(crowns, image_places(scenes))
 
 
 def gathered(tables: Sequence[gpd.GeoDataFrame], crs: str | None) -> gpd.GeoDataFrame:
     """All crowns in one CRS, numbered through."""
     return pd.concat([in_crs(table, crs) for table in tables], ignore_index=True)
+
+
+def in_one_crs(tables: Sequence[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+    """Tables as one, in the first one's CRS."""
+    crs = crs_of(tables[0])
+    if any(crs_of(table) != crs for table in tables):
+        warn(
+            f"The inputs are in several CRSs; the table is in {crs_label(crs)}. Write to a file to keep each one's own."
+        )
+    return gathered(tables, crs)
 
 
 def place_crowns(

@@ -1,21 +1,27 @@
 """The report page for crowns that already exist."""
 
-from datetime import UTC, datetime
+from collections.abc import Sequence
 
+import geopandas as gpd
 import pandas as pd
 
 from crownmap.base.errors import collected_warnings
 from crownmap.base.files import PathLike, atomic, check_suffix
 from crownmap.classify.classifier import Classifier
-from crownmap.classify.features import feature_table, read_samples
+from crownmap.classify.features import CONTEXT_M, feature_table
 from crownmap.classify.methods import load_classifier
+from crownmap.crowns.columns import ID, conformed, our_columns
 from crownmap.crowns.probabilities import read_probabilities
-from crownmap.crowns.table import ID
+from crownmap.engine.engine import Engine, open_engine
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.cover import MeasureGround
+from crownmap.mapping.feature_steps import MeasureTops, ReadFeatures
+from crownmap.mapping.pictures import Views
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
+from crownmap.mapping.planning import CROWN_TILE_M, Placed, crown_tiles, ground_tiles
+from crownmap.mapping.run_record import now
 from crownmap.mapping.summary import Stand
-from crownmap.mapping.tasks import WHOLE_AREA, measure_cover
-from crownmap.mapping.tiles import plan_tiles
-from crownmap.report.map_page import MAX_CROWNS, MapPage
+from crownmap.report.map_page import MAX_CROWNS, MapPage, Provenance, StandFacts
 from crownmap.scene.opening import Inputs, as_scenes
 
 
@@ -31,34 +37,57 @@ def write_report(
     check_suffix(out, ".html")
     with collected_warnings() as warnings:
         scenes, classifier = as_scenes(inputs), load_classifier(model)
-        placed = place_crowns(as_crown_tables(crowns, scenes), scenes)
+        placed = list(zip(scenes, place_crowns(as_crown_tables(crowns, scenes), scenes)))
         chances = read_probabilities(probabilities) if probabilities else pd.DataFrame()
-    everything = pd.concat(map(pd.DataFrame, placed)).reindex(columns=["taxonID", "scientificName"]).dropna()
-    names = classifier.scientific_names | dict(everything[everything["scientificName"] != ""].to_numpy())
-    page, stand = MapPage(names), Stand()
-    for scene, own in zip(scenes, placed):
-        own = own.replace({"taxonID": {"": None}})
-        reflectance = pd.DataFrame()
-        if scene.files("hsi") and sum(map(len, placed)) <= MAX_CROWNS:
-            reflectance = feature_table(read_samples(scene.only(["hsi"]), own, classifier.wavelengths, ()).pooled())[0]
-        page.add(scene, scene.bounds, own, chances[chances.index.isin(own[ID])], reflectance)
+        page = MapPage(classifier.scientific_names | _own_names(placed), classifier.typical_reflectance())
+        with open_engine(scenes) as engine:
+            views, stand = engine.despite_damage(lambda: _drawn(engine, placed, classifier, chances, page))
+            facts = StandFacts(stand.figures(), stand.taxa(), stand.height_histogram())
+            sites, damaged = sorted({scene.site for scene in scenes}), [str(error.path) for error in engine.damaged]
+            made = Provenance(now(), sites, list(map(str, scenes.paths)), warnings, damaged_files=damaged)
+            with atomic(out) as scratch:
+                page.write(scratch, views.all, views.pictures(engine), facts, made)
+
+
+def _own_names(placed: Placed) -> dict[str, str]:
+    names = pd.concat(pd.DataFrame(own) for _, own in placed).reindex(columns=["taxonID", "scientificName"]).dropna()
+    return dict(names[names["scientificName"] != ""].to_numpy())
+
+
+def _drawn(
+    engine: Engine, placed: Placed, classifier: Classifier, chances: pd.DataFrame, page: MapPage
+) -> tuple[Views, Stand]:
+    """Read what the page shows, and add the crowns to it."""
+    engine.read_points()
+    placed = [(engine.now(scene), own) for scene, own in placed if len(own) and engine.now(scene).sources]
+    tiles, under_crowns = ground_tiles(engine.scenes, CROWN_TILE_M, 0), crown_tiles(placed, CROWN_TILE_M, CONTEXT_M)
+    views, ground, stand = Views(engine.scenes, tiles), MeasureGround(), Stand()
+    engine.complete([ground, views.step], tiles)
+    heights, reflectance = _under(engine, under_crowns, classifier, sum(len(own) for _, own in placed) <= MAX_CROWNS)
+    for part in (part for tile in tiles for part in engine.result(ground, tile)):
+        stand.add_ground(part)
+    for scene, own in placed:
+        page.add(views.of(scene), own, chances, reflectance)
+        stand.add_crowns(own, heights.reindex(own[ID]).isna().to_numpy())
+        trees = _species_columns(own[own[ID].isin(chances.index)])
         # Where the probabilities came from is unknown here, so the intervals are those of a new site.
-        stand.add(own, chances[chances.index.isin(own[ID])] if probabilities else None, departure=1)
-        for tile in plan_tiles([scene], 500, 0):
-            mapped, canopy = measure_cover(tile, own)[WHOLE_AREA]
-            stand.mapped_m2, stand.canopy_m2 = stand.mapped_m2 + mapped, stand.canopy_m2 + canopy
-    record = {
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "complete": True,
-        "note": "",
-        "sites": sorted({scene.site for scene in scenes}),
-        "crowns_file": "the crown file",
-        "summary": stand.figures(),
-        "findings": [],
-        "warnings": warnings,
-        "inputs": [{"path": str(path)} for path in scenes.paths],
-    }
-    with atomic(out) as scratch:
-        page.write(
-            scratch, scenes, record, stand.shares.table(), stand.height_histogram(), classifier.typical_reflectance()
-        )
+        stand.add_names(trees, chances.loc[trees.index], departure=1)
+    return views, stand
+
+
+def _under(
+    engine: Engine, tiles: Sequence[Tile], classifier: Classifier, with_spectra: bool
+) -> tuple[pd.Series, pd.DataFrame]:
+    """By id, the canopy height and the spectrum of the crowns on crown tiles."""
+    tops, features = MeasureTops(), ReadFeatures(classifier, None)
+    spectral = [tile for tile in tiles if with_spectra and tile.scene.files("hsi") and features.applies(tile)]
+    engine.complete([tops, features], spectral)
+    engine.complete([tops], tiles)
+    heights = pd.concat([pd.Series(dtype=float), *(engine.result(tops, tile)["height_m"] for tile in tiles)])
+    return heights, pd.concat([pd.DataFrame(), *(feature_table(engine.result(features, t))[0] for t in spectral)])
+
+
+def _species_columns(crowns: gpd.GeoDataFrame) -> pd.DataFrame:
+    """By id. Before there was a `rank`, every tree was named as its likeliest species."""
+    ours = pd.DataFrame(crowns).drop_duplicates(ID).set_index(ID)[list(our_columns(crowns) - {ID})]
+    return conformed(ours if "rank" in ours else ours.assign(rank="species"), "species")

@@ -1,25 +1,30 @@
 """The whole chain: from inputs to crowns, their species and a run folder."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from crownmap.base.errors import collected_warnings, some, warn
 from crownmap.base.files import PathLike, check_suffix, protect_inputs
 from crownmap.classify.classifier import Classifier
-from crownmap.classify.naming import Naming
+from crownmap.classify.features import CONTEXT_M
+from crownmap.classify.settings import SpeciesSettings
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
-from crownmap.engine.keys import file_record, fingerprint
-from crownmap.mapping import classification
-from crownmap.mapping.delineation import check_delineation, delineation_tasks
-from crownmap.mapping.engine import Engine, open_engine
-from crownmap.mapping.run_folder import RUN_FILES, write_run
-from crownmap.mapping.sites import SpeciesSettings, naming_key, site_findings, site_namings
-from crownmap.mapping.tasks import Job, Task
-from crownmap.mapping.zones import read_zones
+from crownmap.engine.engine import Engine, open_engine
+from crownmap.engine.keys import FileStamp
+from crownmap.mapping.cover import MeasureGround
+from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.pictures import Views
+from crownmap.mapping.replacing import STORE_FOLDER, Earlier
+from crownmap.mapping.run_folder import Mapped, RunFolder
+from crownmap.mapping.run_record import RunRecord
+from crownmap.mapping.sites import name_sites
+from crownmap.mapping.summary import Stand
+from crownmap.mapping.zones import Zones, read_zones
 from crownmap.scene.opening import Inputs, as_scenes
+
+_CROWN_REACH_M = 30.0  # the furthest that a found crown extends from its top
 
 
 def map_trees(
@@ -28,8 +33,10 @@ def map_trees(
     *,
     method: str | Delineator | None = None,
     outlines: bool = False,
+    species: bool = True,
     species_model: PathLike | Classifier | None = None,
     species_list: PathLike | None = None,
+    flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
     aoi: PathLike | None = None,
@@ -39,60 +46,100 @@ def map_trees(
     scheduler: str | None = None,
     note: str = "",
 ) -> dict[str, Any]:
-    """Find and name every tree, and fill the folder `out`. Returns the run's record, which is also `run.json`.
+    """Find and name every tree, and fill a folder with the map, its tables and a report.
 
-    A run that was interrupted, or that has gained tiles, does only what is left. `note` is shown atop the report.
+    A run that was interrupted, or that has gained tiles, does only what is left. One that differs only in how trees
+    are named reads no pixels.
+
+    Parameters
+    ----------
+    inputs : paths or scenes
+        Sensor files, folders to search, or what `open_scenes` gave.
+    out : path
+        The folder. An earlier run in it is replaced, unless one of its files was changed.
+    method : str or delineator, optional
+        How crowns are found: a method's name, or what `delineator` gave. By default the bundled detector.
+    outlines : bool
+        Write outlines in place of boxes.
+    species : bool
+        If False, trees are told only as conifer or broadleaf, and as dead or alive.
+    species_model : path or species model, optional
+        By default the bundled one.
+    species_list : path, optional
+        The taxa known at the site, with optional abundances. It takes the place of the flora.
+    flora : bool
+        Take the bundled model's classes and their shares from the place. If False they are the model's own.
+    correction : bool or path
+        True estimates each site's spectral shift, and False leaves the spectra as they are. A file is read for the
+        sites that it holds, and the others are added to it.
+    coverage : float
+        The probability that a tree's `taxa_set` holds the truth.
+    aoi : path, optional
+        Polygons. Only trees whose top lies in one are mapped, and `aoi.csv` has each one's figures.
+    file_format : {'gpkg', 'parquet'}
+        Of the crown file.
+    tile_size : float, optional
+        The side of a tile, from 10 to 2,000 m. It changes memory, not results.
+    workers : int, optional
+        How many tiles are worked on at once. By default one a core, up to 8.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers are used in place of local ones.
+    note : str
+        Shown at the top of the report.
+
+    Returns
+    -------
+    dict
+        The run's record, which is also `run.json`.
     """
     with collected_warnings() as warnings:
-        scenes, folder = as_scenes(inputs, skip_damaged=True), Path(out)
-        job, zones = Job(delineator(method), outlines), read_zones(aoi) if aoi else None
-        settings = SpeciesSettings.of(species_model, species_list, correction, coverage)
-        assert job.method
-        check_delineation(scenes, job.method, tile_size)
-        crowns_file = check_suffix(folder / f"crowns.{file_format}", ".gpkg", ".parquet").name
-        options = {"species_list": species_list, "aoi": aoi}
-        protect_inputs(
-            [folder / name for name in (*RUN_FILES, crowns_file)], [*filter(None, options.values()), *scenes.paths]
-        )
-        classifier = settings.naming.classifier
-        with open_engine(scenes, folder / ".crownmap", workers=workers, scheduler=scheduler, keep=True) as engine:
+        scenes, crowns = as_scenes(inputs, skip_damaged=True), FindCrowns(delineator(method), outlines, tile_size)
+        zones = read_zones(aoi) if aoi else None
+        settings = SpeciesSettings.of(species_model, species_list, correction, coverage, flora, species)
+        crowns.check(scenes)
+        crowns_file = check_suffix(Path(out, f"crowns.{file_format}"), ".gpkg", ".parquet").name
+        folder = RunFolder(Path(out), crowns_file, settings, correction, zones)
+        given = [*filter(None, (species_list, aoi)), *scenes.paths]
+        protect_inputs([folder.path / name for name in folder.names], given)
+        with open_engine(scenes, folder.path / STORE_FOLDER, workers=workers, scheduler=scheduler, keep=True) as engine:
+            earlier = Earlier.of(folder.path)
+            earlier.check(folder.names)
+            protect_inputs([folder.path / name for name in earlier.intact], given)
+            mapped = engine.despite_damage(lambda: _one_pass(engine, crowns, settings, zones))
+            findings = mapped.sites.findings()
+            _explain_missing_species(engine, settings.classifier)
 
-            def work() -> tuple[dict[str, Naming], list[Task]]:
-                tasks = delineation_tasks(engine, job, tile_size, zones, cover=True)
-                namings = site_namings(engine, settings, zones)
-                tasks = _with_species(tasks, namings)
-                engine.complete(replace(job, namings=namings), tasks)
-                return namings, tasks
+            def record_of(stand: Stand) -> RunRecord:
+                sources = {source.path: source for tile in mapped.tiles for source in tile.scene.sources}
+                return RunRecord(
+                    complete=not engine.damaged,
+                    damaged_files=[str(error.path) for error in engine.damaged],
+                    sites=sorted({tile.scene.site for tile in mapped.tiles}),
+                    crowns_file=crowns_file,
+                    classification=settings.record(),
+                    delineation={**crowns.method.describe(), "outlines": outlines},
+                    species_list=FileStamp.of(Path(species_list)) if species_list else None,
+                    aoi=FileStamp.of(Path(aoi)) if aoi else None,
+                    findings=findings,
+                    warnings=list(warnings),
+                    note=note,
+                    summary=stand.figures(),
+                    inputs=[{"sensor": source.sensor, **asdict(engine.stamp(source))} for source in sources.values()],
+                )
 
-            namings, tasks = engine.despite_damage(work)
-            _explain_missing_species(engine, classifier)
-            facts = {
-                "delineation": {**job.method.describe(), "outlines": outlines},
-                **{name: file_record(Path(path)) for name, path in options.items() if path},
-                "findings": site_findings(namings, settings),
-                "warnings": warnings,
-                "note": note,
-            }
-            record = write_run(folder / crowns_file, engine, tasks, namings, settings, zones, facts)
-            classification.save_corrections(namings, settings, correction)
-            engine.prune(tasks)
-    return record
+            record = folder.write(mapped, record_of)
+            settings.save_corrections(mapped.sites.namings, correction)
+            engine.prune()
+    return record.as_json()
 
 
-def _with_species(tasks: Sequence[Task], namings: dict[str, Naming]) -> list[Task]:
-    named = []
-    for task in tasks:
-        naming = namings.get(task.tile.scene.site)
-        if task.crowns and naming and not naming.classifier.obstacle(task.tile.scene):
-            key = fingerprint(task.crowns.stem, naming_key(naming))
-            task = replace(task, species=task.crowns.with_name(f"{key}.species"))
-        named.append(task)
-    return named
+def _one_pass(engine: Engine, crowns: FindCrowns, settings: SpeciesSettings, zones: Zones | None) -> Mapped:
+    tiles = crowns.tiles(engine, zones, buffer=_CROWN_REACH_M + CONTEXT_M)
+    views = Views(engine.scenes, tiles)
+    sites = name_sites(engine, tiles, settings, crowns, [MeasureGround(), views.step])
+    return Mapped(engine, tiles, crowns, sites, views)
 
 
 def _explain_missing_species(engine: Engine, classifier: Classifier) -> None:
-    obstacles = [classifier.obstacle(scene) for scene in engine.scenes]
-    if any(obstacles):
-        warn(f"Crowns are left without species: {some(filter(None, obstacles), 2)}. `crownmap train species` can help.")
-    nameable = [scene for scene, obstacle in zip(engine.scenes, obstacles) if not obstacle]
-    classification.warn_of_missing_reflectance(nameable, classifier)
+    if obstacles := [obstacle for scene in engine.scenes if (obstacle := classifier.obstacle(scene))]:
+        warn(f"Crowns are left without species: {some(obstacles, 2)}. `crownmap train species` can help.")

@@ -1,103 +1,123 @@
 """Writing a run's finished tiles as its crowns, tables, report and record."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from crownmap.base.files import staged, write_json
-from crownmap.base.progress import track
+import pandas as pd
+
+from crownmap.base.files import PathLike, staged, write_json
+from crownmap.base.progress import task
 from crownmap.base.tables import write_table
-from crownmap.base.version import __version__
-from crownmap.classify.naming import Naming
+from crownmap.classify.features import feature_table
+from crownmap.classify.settings import SpeciesSettings
+from crownmap.crowns.columns import ID, empty_table
 from crownmap.crowns.probabilities import write_probabilities
-from crownmap.crowns.table import ID
 from crownmap.crowns.writing import crown_writer
-from crownmap.engine.keys import file_record
-from crownmap.mapping import classification
-from crownmap.mapping.delineation import kept_crowns
-from crownmap.mapping.engine import Engine
-from crownmap.mapping.sites import SpeciesSettings
-from crownmap.mapping.summary import Summary
-from crownmap.mapping.tasks import Task, prefixed
+from crownmap.engine.engine import Engine
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.cover import MeasureGround
+from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.pictures import Views
+from crownmap.mapping.replacing import CORRECTION_FILE, Earlier, file_hash
+from crownmap.mapping.run_record import RECORD_FILE, RunRecord
+from crownmap.mapping.sites import NamedSites, with_species
+from crownmap.mapping.summary import Stand, Summary
 from crownmap.mapping.zones import Zones
-from crownmap.report.map_page import MapPage
-from crownmap.report.qgis import style_by_species
-
-RUN_FORMAT_VERSION = 1
-RUN_FILES = ("crowns.gpkg", "crowns.parquet", "probabilities.csv", "species.csv", "aoi.csv", "report.html", "run.json")
-_CORRECTION = "site-correction.json"
+from crownmap.report.map_page import MapPage, Provenance, StandFacts
+from crownmap.report.qgis import style_by_name
 
 
-def write_run(
-    crowns_path: Path,
-    engine: Engine,
-    tasks: Sequence[Task],
-    namings: dict[str, Naming],
-    settings: SpeciesSettings,
-    zones: Zones | None,
-    facts: dict[str, Any],
-) -> dict[str, Any]:
-    """Fill the folder of `crowns_path`, in place of an earlier run. Returns the record, which includes `facts`."""
-    folder, classifier = crowns_path.parent, settings.naming.classifier
-    summary, page = Summary(zones), MapPage(classifier.scientific_names)
-    with staged(folder) as scratch:
-        _write_trees(tasks, namings, settings.naming, scratch / crowns_path.name, summary, page)
-        record = {
-            "format_version": RUN_FORMAT_VERSION,
-            "crownmap_version": __version__,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "complete": not engine.damaged,
-            "damaged_files": [str(error.path) for error in engine.damaged],
-            "sites": sorted({task.tile.scene.site for task in tasks}),
-            "crowns_file": crowns_path.name,
-            "classification": {
-                "method": classifier.name,
-                "model": classifier.digest,
-                "coverage": settings.naming.coverage,
-                "site_correction": settings.correct,
-            },
-            **deepcopy(facts),
-            "summary": summary.whole.figures(),
-            "inputs": _input_records(tasks),
-        }
-        shares, heights = summary.whole.shares.table(), summary.whole.height_histogram()
-        if namings:
-            write_table(shares.round(5).reset_index(names="taxonID"), scratch / "species.csv")
-            classification.save_corrections(namings, settings, settings.correct and scratch / _CORRECTION)
-        if zones:
-            summary.write_zones(scratch / "aoi.csv")
-        page.write(scratch / "report.html", engine.scenes, record, shares, heights, classifier.typical_reflectance())
-        write_json(scratch / "run.json", record)
-        # An earlier run's files go, its record first; ours arrives last, so none vouches for another's files.
-        for name in reversed(RUN_FILES) if (folder / "run.json").exists() else ():
-            (folder / name).unlink(missing_ok=True)
-    return record
+@dataclass(frozen=True)
+class Mapped:
+    """A finished pass over the pixels: all that a run folder is made from."""
+
+    engine: Engine
+    tiles: Sequence[Tile]
+    crowns: FindCrowns
+    sites: NamedSites
+    views: Views
 
 
-def _write_trees(
-    tasks: Sequence[Task], namings: dict[str, Naming], plain: Naming, path: Path, summary: Summary, page: MapPage
-) -> None:
+@dataclass(frozen=True)
+class RunFolder:
+    """`correction` is the user's choice. If it names the folder's own file, that is added to and never replaced."""
+
+    path: Path
+    crowns_file: str
+    settings: SpeciesSettings
+    correction: PathLike | bool
+    zones: Zones | None
+
+    @property
+    def _spared(self) -> list[str]:
+        if isinstance(self.correction, bool):
+            return []
+        return [Path(self.correction).name] * (Path(self.correction).resolve().parent == self.path.resolve())
+
+    @property
+    def names(self) -> list[str]:
+        """The files that the run will write, as far as that is known before it."""
+        names = [self.crowns_file, "probabilities.csv", "species.csv", "report.html", RECORD_FILE]
+        names += ["aoi.csv"] * bool(self.zones) + [CORRECTION_FILE] * self.settings.correct
+        return [name for name in names if name != CORRECTION_FILE or name not in self._spared]
+
+    def write(self, mapped: Mapped, record_of: Callable[[Stand], RunRecord]) -> RunRecord:
+        """Fill the folder, in place of an earlier run."""
+        namings, summary = mapped.sites.namings, Summary(self.zones)
+        names = {code: name for naming in namings.values() for code, name in naming.scientific_names.items()}
+        spectra = pd.concat([pd.DataFrame(), *(naming.typical_reflectance() for naming in namings.values())])
+        page = MapPage(names, spectra[~spectra.index.duplicated()])
+        with staged(self.path) as scratch:
+            _write_trees(mapped, scratch / self.crowns_file, summary, page)
+            stand, record = summary.whole, record_of(summary.whole)
+            if namings:
+                taxa = stand.taxa().round(5).reset_index(names="taxonID")
+                write_table(taxa.assign(scientificName=taxa["taxonID"].map(names)), scratch / "species.csv")
+                if CORRECTION_FILE in self.names:
+                    self.settings.save_corrections(namings, scratch / CORRECTION_FILE)
+            if self.zones:
+                summary.write_zones(scratch / "aoi.csv")
+            facts = StandFacts(record.summary, stand.taxa(), stand.height_histogram())
+            pictures = mapped.views.pictures(mapped.engine)
+            page.write(scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record))
+            record = replace(record, outputs={file.name: file_hash(file) for file in sorted(scratch.iterdir())})
+            write_json(scratch / RECORD_FILE, record.as_json())
+            earlier = Earlier.of(self.path)
+            earlier.make_way(scratch, self._spared)
+        earlier.replaced()
+        return record
+
+
+def _write_trees(mapped: Mapped, path: Path, summary: Summary, page: MapPage) -> None:
     """Stream every tile to the crown file and the probability table, counting it for the summary and the page."""
-    nothing = classification.no_species(plain)
-    with crown_writer(path, (task.tile.scene.crs for task in tasks)) as writer:
-        for task in track(tasks, "Writing"):
-            crowns = kept_crowns(task)
-            species = classification.kept_species(task).loc[crowns[ID]] if task.species else nothing
-            probabilities = prefixed(species, "p:")
-            crowns = classification.with_species(crowns, species)
+    engine, table, nothing = mapped.engine, path.with_name("probabilities.csv"), pd.DataFrame()
+    write_probabilities(nothing, table)
+    systems = (tile.scene.crs for tile in mapped.tiles)
+    with crown_writer(path, systems) as writer, task("Writing", len(mapped.tiles)) as advance:
+        for tiles, named in mapped.sites.batches(mapped.tiles):
+            found = pd.concat([engine.result(mapped.crowns, tile) for tile in tiles], ignore_index=True)
+            crowns = with_species(found, named.species if named else empty_table("species"))
             writer.write(crowns)
-            write_probabilities(probabilities, path.with_name("probabilities.csv"), append=task is not tasks[0])
-            correction = namings[task.tile.scene.site].correction if task.species else None
-            summary.add(
-                task, crowns, probabilities if task.species else None, correction.departure if correction else 0
-            )
-            page.add(task.tile.scene, task.tile.core, crowns, probabilities, prefixed(species, "r:"))
+            summary.add([(tile, engine.result(MeasureGround(), tile)) for tile in tiles], crowns, named)
+            probabilities = named.probabilities.loc[crowns[ID]] if named else nothing
+            write_probabilities(probabilities, table, append=True)
+            reflectance = feature_table(named.samples)[0] if named else nothing
+            page.add(mapped.views.of(tiles[0].scene), crowns, probabilities, reflectance)
+            advance(len(tiles))
     if path.suffix == ".gpkg":
-        style_by_species(path, page.taxa_by_frequency(), plain.classifier.scientific_names)
+        style_by_name(path, page.names)
 
 
-def _input_records(tasks: Sequence[Task]) -> list[dict[str, Any]]:
-    sources = {source.path: source for task in tasks for source in task.tile.scene.sources}
-    return [{"sensor": source.sensor, **file_record(path)} for path, source in sources.items()]
+def _provenance(record: RunRecord) -> Provenance:
+    return Provenance(
+        finished=record.finished,
+        sites=record.sites,
+        inputs=[entry["path"] for entry in record.inputs],
+        warnings=record.warnings,
+        findings=record.findings,
+        crowns_file=record.crowns_file,
+        damaged_files=record.damaged_files,
+        note=record.note,
+        steps={"delineation": record.delineation, "classification": record.classification},
+    )

@@ -1,107 +1,125 @@
-"""Settling, once for each site, how its crowns will be named."""
+"""Naming a job's trees from their kept features, site by site."""
 
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import geopandas as gpd
-import shapely
+import numpy as np
+import pandas as pd
 
-from crownmap.base.errors import CrownmapError, warn
-from crownmap.base.files import PathLike
-from crownmap.classify.classifier import Classifier
-from crownmap.classify.default.model import DefaultClassifier
+from crownmap.base.errors import warn
 from crownmap.classify.features import read_samples
-from crownmap.classify.methods import load_classifier
 from crownmap.classify.naming import Naming
-from crownmap.classify.samples import concatenated
-from crownmap.classify.site import SiteCorrection, read_corrections
-from crownmap.classify.species_list import read_species_list
-from crownmap.crowns.table import ID
-from crownmap.delineate.detector.detector import Detector
-from crownmap.mapping.engine import Engine
-from crownmap.mapping.tasks import survey_canopy
-from crownmap.mapping.tiles import survey_windows
-from crownmap.mapping.zones import Zones
-from crownmap.scene.scene import Scene
+from crownmap.classify.samples import Samples, concatenated
+from crownmap.classify.settings import SpeciesSettings
+from crownmap.crowns.columns import ID, conformed
+from crownmap.engine.engine import Engine
+from crownmap.engine.keys import settings_of
+from crownmap.engine.steps import Step
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.feature_steps import NameFromPixels, ReadFeatures
+from crownmap.mapping.gaps_in_data import warn_of_trees_without_reflectance
+from crownmap.scene.places import site_places
+
+_SURVEYED_CROWNS = 2000  # enough for a site's mean spectrum and composition; more would only cost time
+_NAMED_AT_ONCE = 5000  # small tiles are named together, since each call to a model has its price
 
 
 @dataclass(frozen=True)
-class SpeciesSettings:
-    """A naming before any site is known. `saved` holds corrections to reuse; `correct` is False for none at all."""
+class NamedTrees:
+    """Some trees of one site. Each table is by id."""
 
     naming: Naming
-    saved: dict[str, SiteCorrection]
-    correct: bool
-
-    @classmethod
-    def of(
-        cls,
-        model: PathLike | Classifier | None = None,
-        species_list: PathLike | None = None,
-        correction: PathLike | bool = True,
-        coverage: float = 0.9,
-    ) -> "SpeciesSettings":
-        classifier = load_classifier(model)
-        listed = read_species_list(species_list, classifier) if species_list else None
-        saved = read_corrections(correction) if not isinstance(correction, bool) and Path(correction).exists() else {}
-        if any(site.model != classifier.digest for site in saved.values()):
-            raise CrownmapError(f"{correction} was estimated for another species model. Delete it, or name a new file.")
-        return cls(Naming(classifier, None, listed, coverage), saved, bool(correction))
+    species: pd.DataFrame
+    probabilities: pd.DataFrame
+    samples: Samples
 
 
-def site_namings(engine: Engine, settings: SpeciesSettings, zones: Zones | None = None) -> dict[str, Naming]:
-    """A naming for each site that has a scene the model can name."""
-    classifier = settings.naming.classifier
-    sites: dict[str, list[Scene]] = {}
-    for scene in engine.scenes:
-        if not classifier.obstacle(scene):
-            sites.setdefault(scene.site, []).append(scene)
-    if not isinstance(classifier, DefaultClassifier):
-        return dict.fromkeys(sites, settings.naming)
-    namings = {}
-    for site, scenes in sites.items():
-        if not settings.correct:
-            correction = SiteCorrection(site, classifier.digest, 0)
+@dataclass(frozen=True)
+class NamedSites:
+    """How each site's trees are named, once the engine has read them."""
+
+    engine: Engine
+    namings: dict[str, Naming]
+    features: ReadFeatures
+    from_pixels: NameFromPixels | None
+
+    def batches(self, tiles: Sequence[Tile]) -> Iterator[tuple[list[Tile], NamedTrees | None]]:
+        """The tiles in order, a few at a time, with their trees' names; None where the model cannot name them."""
+        # Scenes are kept apart, since plots can overlap and then hold trees of the same id.
+        for (_, nameable), run in groupby(tiles, lambda t: (t.scene.bounds, self.engine.has(self.features, t))):
+            if not nameable:
+                yield from (([tile], None) for tile in run)
+                continue
+            batch: dict[Tile, Samples] = {}
+            for tile in (together := list(run)):
+                batch[tile] = self.engine.result(self.features, tile)
+                if tile is together[-1] or sum(map(len, batch.values())) >= _NAMED_AT_ONCE:
+                    yield list(batch), self._named(list(batch), concatenated(list(batch.values())))
+                    batch = {}
+
+    def _named(self, tiles: list[Tile], samples: Samples) -> NamedTrees:
+        naming = self.namings[tiles[0].scene.site]
+        if self.from_pixels:
+            species, probabilities = map(pd.concat, zip(*(self.engine.result(self.from_pixels, t) for t in tiles)))
         else:
-            correction = settings.saved.get(site) or _survey(engine, classifier, site, scenes, zones)
-        namings[site] = replace(settings.naming, correction=correction)
-    return namings
+            species, probabilities = naming.name(samples)
+        return NamedTrees(naming, conformed(species, "species"), probabilities, samples)
+
+    def findings(self) -> list[str]:
+        """What the user should know of each site. Those that are warnings are issued too."""
+        findings = [finding for naming in self.namings.values() for finding in naming.findings]
+        for finding in findings:
+            if finding.warning:
+                warn(finding.text)
+        return list(dict.fromkeys(finding.text for finding in findings))
 
 
-def _survey(
-    engine: Engine, classifier: DefaultClassifier, site: str, scenes: list[Scene], zones: Zones | None
-) -> SiteCorrection:
-    windows = survey_windows(scenes, zones) if classifier.statistics else []
-    found = (
-        engine.each(f"Surveying {site}", survey_canopy, (Detector.load(), classifier.wavelengths, ()), windows)
-        if windows
-        else []
-    )
-    # A crown with no data at the site's centre says where the site is, even if no tree was found.
-    middle = shapely.box(*scenes[0].bounds).centroid.buffer(1)
-    marker = read_samples(
-        scenes[0].only([]), gpd.GeoDataFrame({ID: [""]}, geometry=[middle]), classifier.wavelengths, ()
-    )
-    return classifier.survey(concatenated([marker, *found]), site)
+def name_sites(
+    engine: Engine, tiles: Sequence[Tile], settings: SpeciesSettings, found: FindCrowns | None, more: Sequence[Step]
+) -> NamedSites:
+    """Read the features of the crowns `found` or given, in one pass with `more` steps, and settle each site."""
+    classifier = settings.classifier
+    features, from_pixels = ReadFeatures(classifier, found), None
+    sites: dict[str, list[Tile]] = {}
+    for tile in filter(features.applies, tiles):
+        sites.setdefault(tile.scene.site, []).append(tile)
+    places = site_places(engine.scenes)
+    if classifier.needs:
+        namings = {s: settings.naming_for(s, _no_trees(own[0], features), places[s]) for s, own in sites.items()}
+        choices = classifier.digest, settings_of(settings, but=("classifier",)), places
+        from_pixels = NameFromPixels(classifier, found, namings, choices)
+    engine.complete([*filter(None, [found, features, from_pixels]), *more], tiles)
+    canopies = {site: _surveyed(engine, features, own, settings) for site, own in sites.items()}
+    if not from_pixels:
+        namings = {site: settings.naming_for(site, canopy, places[site]) for site, canopy in canopies.items()}
+    return NamedSites(engine, namings, features, from_pixels)
 
 
-def naming_key(naming: Naming) -> list[Any]:
-    """All that a naming's answers depend on. A site that does not depart is named without its correction."""
-    correction = asdict(naming.correction) if naming.correction and naming.correction.departure else None
-    return [naming.classifier.digest, correction, naming.listed and asdict(naming.listed), naming.coverage]
+def _no_trees(tile: Tile, features: ReadFeatures) -> Samples:
+    nothing = gpd.GeoDataFrame({ID: []}, geometry=[])
+    return read_samples(tile.scene.only([]), nothing, features.classifier.wavelengths, ())
 
 
-def site_findings(namings: dict[str, Naming], settings: SpeciesSettings) -> list[str]:
-    """What the user should know of each site. Departures are also raised as warnings."""
-    findings = []
-    for site, naming in namings.items():
-        if settings.saved and site not in settings.saved:
-            warn(f"The saved correction has no site named {site}, so one was estimated. --site sets the name.")
-        if naming.correction and settings.correct:
-            findings.append(naming.correction.in_words())
-        if naming.correction and naming.correction.departure:
-            warn(findings[-1])
-        elif caveat := naming.caveat():
-            findings.append(f"{site}: the species sets carry no guarantee, because {caveat}.")
-    return findings
+def _surveyed(engine: Engine, features: ReadFeatures, tiles: Sequence[Tile], settings: SpeciesSettings) -> Samples:
+    """A sample of a site's trees, drawn by a hash of their ids so that tiling does not change it."""
+    parts: list[Samples] = []
+    trees = lacking = 0
+    for tile in tiles:
+        parts.append(own := engine.result(features, tile))
+        trees, lacking = trees + len(own), lacking + int((~own.has("hsi")).sum())
+        if tile is tiles[-1] or sum(map(len, parts)) > 2 * _SURVEYED_CROWNS:
+            both = concatenated(parts)
+            # Trees with a spectrum come first, or a site with little reflectance would be surveyed on fewer still.
+            order = np.lexsort([pd.util.hash_array(both.table.index.to_numpy(object)), ~both.has("hsi")])
+            parts = [both[order[:_SURVEYED_CROWNS]]]
+    if "hsi" in settings.classifier.sensors and settings.species:
+        warn_of_trees_without_reflectance(tiles[0].scene.site, lacking, trees)
+    return parts[0]
+
+
+def with_species(crowns: gpd.GeoDataFrame, species: pd.DataFrame) -> gpd.GeoDataFrame:
+    """Crowns with the species columns, empty for those that have none."""
+    return crowns.assign(**dict(species.reindex(crowns[ID]).set_axis(crowns.index).items()))

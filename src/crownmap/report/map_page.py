@@ -1,8 +1,11 @@
 """The data behind report.html."""
 
 import base64
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,125 +15,147 @@ import pandas as pd
 import shapely
 
 from crownmap.base.crs import Bounds, epsg_code
-from crownmap.crowns.table import ID
-from crownmap.flora.taxonomy import OTHER, binomial
+from crownmap.crowns.columns import ID, names_of, our_columns
+from crownmap.flora.taxonomy import OTHER
 from crownmap.report.html import write_page
-from crownmap.report.palette import UNKNOWN, colours_for
-from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, TALLEST_SHADE_M, page_pictures
-from crownmap.scene.grid import enclosing, grown, overlap
-from crownmap.scene.scene import Scene
+from crownmap.report.legend import UNNAMED, Legend, answers, taxon_label
+from crownmap.report.palette import UNKNOWN
+from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, TALLEST_SHADE_M, View
 
 MAX_CROWNS = 25_000
 MAX_VIEWS = 1_000
-_CELL_M = 50
-_MAX_CELLS = 20_000
-_LIKELIEST = 4
-_SPECTRUM_POINTS = 60
-_FULL_REFLECTANCE = 0.8
-_Batch = tuple[gpd.GeoDataFrame, pd.DataFrame, pd.DataFrame]
+_CELL_M = 50  # the finest square that stands for its trees
+_MAX_CELLS = 20_000  # shapes that a browser draws without delay
+_LIKELIEST = 4  # taxa on a crown's card
+_SPECTRUM_POINTS = 60  # as many as its chart can show
+_FULL_REFLECTANCE = 0.8  # no canopy is brighter
+# An outline's stair steps would triple the page's size, so rings of more corners than this lose steps under this size.
+_PLAIN_CORNERS, _STAIR_STEP_M = 12, 0.48
+_GROUPINGS = ("Name", "Likeliest species", "Genus", "Leaf type")
+_FACTS = names_of("crown", "species")
+
+
+@dataclass(frozen=True)
+class StandFacts:
+    """What the page says beside the map. `taxa` is `Stand.taxa`, and `heights` counts trees by two metres."""
+
+    figures: Mapping[str, float | None]
+    taxa: pd.DataFrame
+    heights: list[int]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How the map was made, and what the reader should know. `steps` holds the settings of each step, by its name."""
+
+    finished: str
+    sites: Sequence[str]
+    inputs: Sequence[str]
+    warnings: Sequence[str]
+    findings: Sequence[str] = ()
+    crowns_file: str = "the crown file"
+    damaged_files: Sequence[str] = ()
+    note: str = ""
+    steps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 class MapPage:
     """Collects crowns batch by batch. Past 25,000 it keeps only counts by square, and the page shows those."""
 
-    def __init__(self, names: Mapping[str, str]) -> None:
-        self.names = names
+    def __init__(self, scientific_names: Mapping[str, str], typical: pd.DataFrame) -> None:
+        """`typical` has a spectrum for some taxa, with wavelengths as columns."""
+        self.scientific_names = scientific_names
         self.count = 0
-        self.taxa: Counter[str] = Counter()
-        self.genera: Counter[str] = Counter()
-        self._batches: dict[tuple[str, Bounds], list[_Batch]] = defaultdict(list)
+        self.legends = {name: Legend() for name in _GROUPINGS}
+        self._bands = np.arange(typical.shape[1])[:: typical.shape[1] // _SPECTRUM_POINTS + 1]
+        self._typical = typical.iloc[:, self._bands]
+        self._taxa: dict[str, int] = {}
+        self._crowns: dict[tuple[str, Bounds], list[dict[str, Any]]] = defaultdict(list)
         self._cells: dict[tuple[str, Bounds], Counter] = defaultdict(Counter)
-        self._extents: dict[tuple[str, Bounds], list[Bounds]] = defaultdict(list)
 
-    def add(
-        self,
-        scene: Scene,
-        within: Bounds,
-        crowns: gpd.GeoDataFrame,
-        probabilities: pd.DataFrame,
-        reflectance: pd.DataFrame,
-    ) -> None:
-        """Take the crowns found `within` part of a scene, with their tables by id."""
-        key = scene.name, scene.bounds
-        crowns = crowns.reindex(
-            columns=[ID, "taxonID", "genus", "probability", "height_m", "dead_probability", "taxa_set", "geometry"]
-        )
+    @property
+    def names(self) -> Legend:
+        return self.legends["Name"]
+
+    def add(self, view: View, crowns: gpd.GeoDataFrame, probabilities: pd.DataFrame, reflectance: pd.DataFrame) -> None:
+        """Take some of a view's crowns, with their tables by id."""
+        key, own = (view.scene.name, view.scene.bounds), answers(crowns, self.scientific_names)
+        facts = pd.DataFrame(crowns).reindex(columns=[name for name in _FACTS if name in our_columns(crowns)])
+        facts = facts.reindex(columns=_FACTS).assign(taxonID=crowns.get("taxonID")).replace({"": None})
+        likeliest = facts["taxonID"].map(lambda code: taxon_label(code, self.scientific_names), na_action="ignore")
+        columns = own, likeliest, facts["genus"], facts["leaf_type"]
+        groups = [self.legends[name].add(pd.DataFrame(column)) for name, column in zip(_GROUPINGS, columns)]
         self.count += len(crowns)
-        self.taxa.update(crowns["taxonID"].dropna())
-        self.genera.update(crowns["genus"].dropna())
-        self._extents[key].append(overlap(within, scene.bounds) or scene.bounds)
         x, y = (shapely.get_coordinates(shapely.centroid(crowns.geometry.to_numpy())) // _CELL_M).astype(int).T
-        self._cells[key].update(zip(x.tolist(), y.tolist(), crowns["taxonID"].astype("string").fillna("")))
+        self._cells[key].update(zip(x.tolist(), y.tolist(), groups[0]))
         if self.count > MAX_CROWNS:
-            self._batches.clear()
-        else:
-            self._batches[key].append((crowns, probabilities, reflectance))
+            self._crowns.clear()
+            return
+        chances = probabilities.reindex(crowns[ID]).to_numpy(float)
+        spectra = reflectance.reindex(crowns[ID]).to_numpy(float)
+        shown = {
+            "id": crowns[ID].tolist(),
+            "ring": _rings(crowns, view.bounds),
+            "area": np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"]).astype(float).round(1),
+            "height": facts["height_m"],
+            "taxon": [-1 if pd.isna(code) else self._place(code) for code in facts["taxonID"].tolist()],
+            "groups": list(zip(*groups)),
+            "confidence": facts["probability"],
+            "dead": facts["dead_probability"],
+            "conifer": facts["conifer_probability"],
+            "sensors": facts["sensors"],
+            "yours": facts["user_label"],
+            "set": facts["taxa_set"].map(lambda taxa: taxa.count("|") + 1, na_action="ignore"),
+            "likeliest": _likeliest(chances, [self._place(code) for code in probabilities.columns]),
+            "spectrum": _packed(spectra[:, self._bands]) if spectra.shape[1] else [None] * len(crowns),
+        }
+        self._crowns[key] += (dict(zip(shown, values)) for values in zip(*map(_plain, shown.values())))
 
-    def taxa_by_frequency(self) -> list[str]:
-        return _by_frequency(self.taxa)
+    def _place(self, code: str) -> int:
+        return self._taxa.setdefault(code, len(self._taxa))
 
     def write(
-        self,
-        path: Path,
-        scenes: Sequence[Scene],
-        record: dict[str, Any],
-        shares: pd.DataFrame,
-        heights: list[int],
-        typical: pd.DataFrame,
+        self, path: Path, views: Sequence[View], pictures: Iterable[Any], stand: StandFacts, made: Provenance
     ) -> None:
-        """Write the page. `record` is the run's; `typical`, each taxon's spectrum."""
-        shown = [scene for scene in scenes if (scene.name, scene.bounds) in self._extents][:MAX_VIEWS]
-        extents = [enclosing(self._extents[scene.name, scene.bounds]) for scene in shown]
-        extents = [overlap(grown(extent, 10), scene.bounds) or extent for scene, extent in zip(shown, extents)]
-        codes = list(dict.fromkeys([*self.taxa_by_frequency(), *typical.index, *shares.index, OTHER]))
-        colours = colours_for(self.taxa_by_frequency())
-        bands = np.arange(typical.shape[1])[:: typical.shape[1] // _SPECTRUM_POINTS + 1]
-        spectra = typical.reindex(codes).iloc[:, bands]
-        views = [
-            {"name": scene.name, "epsg": epsg_code(scene.crs), "bounds": extent, "pictures": pictures}
-            | self._shapes(scene, extent, codes, bands)
-            for scene, extent, pictures in zip(shown, extents, page_pictures(list(zip(shown, extents))))
-        ]
+        """Write the page. `pictures` gives the `page_layers` of each view in turn."""
+        for code in (*stand.taxa.index, *self._typical.index, OTHER):
+            self._place(code)
+        entries = {name: legend.entries() for name, legend in self.legends.items()}
+        places = [{entry.label: place for place, entry in enumerate(own)} for own in entries.values()]
+        colours = {entry.label: entry.colour for name in ("Likeliest species", "Name") for entry in entries[name]}
+        spectra = _packed(self._typical.reindex(list(self._taxa)).to_numpy(float))
         taxa = {
-            code: {
-                "code": code,
-                "name": self.names.get(code, ""),
-                "label": self._label(code),
-                "colour": colours.get(code, UNKNOWN),
-                "count": self.taxa[code],
-                "typical": _packed(spectra.loc[code].to_numpy(float)),
-            }
-            for code in codes
+            code: {"code": code, "name": self.scientific_names.get(code, ""), "typical": spectrum}
+            | {"label": (label := taxon_label(code, self.scientific_names)), "colour": colours.get(label, UNKNOWN)}
+            for code, spectrum in zip(self._taxa, spectra)
         }
         data = {
-            "views": views,
+            "views": [self._view(view, own, places) for view, own in zip(views[:MAX_VIEWS], pictures)],
             "taxa": list(taxa.values()),
-            "genera": colours_for(_by_frequency(self.genera)),
+            "groupings": [{"name": name, "entries": list(map(asdict, own))} for name, own in entries.items()],
+            "unnamed": UNNAMED,
             "layers": LAYERS,
-            "wavelengths": [round(wavelength) for wavelength in spectra.columns],
+            "wavelengths": [round(wavelength) for wavelength in self._typical.columns],
             "fullReflectance": _FULL_REFLECTANCE,
-            "tallest": max(2 * len(heights), 10),
+            "tallest": max(2 * len(stand.heights), 10),
             "tallestShade": TALLEST_SHADE_M,
             "summarised": self.count > MAX_CROWNS,
         }
-        limits = {"crowns": MAX_CROWNS, "km2": MAX_PICTURED_KM2, "hidden_views": len(self._extents) - len(shown)}
-        write_page(path, "map.html", data=data, record=record, shares=shares, taxa=taxa, heights=heights, limits=limits)
+        limits = {"crowns": MAX_CROWNS, "km2": MAX_PICTURED_KM2, "hidden_views": max(len(views) - MAX_VIEWS, 0)}
+        write_page(path, "map.html", data=data, made=made, stand=stand, taxa=taxa, limits=limits)
 
-    def _label(self, code: str) -> str:
-        name = binomial(self.names.get(code, ""))
-        return code if not name else name if " " in name else f"{name} sp."
+    def _view(self, view: View, pictures: Any, places: list[dict[str, int]]) -> dict[str, Any]:
+        key = view.scene.name, view.scene.bounds
+        crowns = [
+            crown | {"groups": [own[label] for own, label in zip(places, crown["groups"])]}
+            for crown in self._crowns[key]
+        ]
+        cells = self._squares(self._cells[key], view.bounds, places[0]) if self.count > MAX_CROWNS else []
+        place = {"name": view.scene.name, "epsg": epsg_code(view.scene.crs), "bounds": view.bounds}
+        return place | {"pictures": pictures, "crowns": crowns, "cells": cells}
 
-    def _shapes(self, scene: Scene, extent: Bounds, codes: list[str], bands: np.ndarray) -> dict[str, list]:
-        key, taxa = (scene.name, scene.bounds), pd.Index(codes)
-        if self.count > MAX_CROWNS:
-            return {"crowns": [], "cells": self._squares(self._cells[key], extent, taxa)}
-        return {
-            "crowns": [crown for batch in self._batches[key] for crown in _crowns(*batch, extent, taxa, bands)],
-            "cells": [],
-        }
-
-    def _squares(self, counts: Counter, extent: Bounds, taxa: pd.Index) -> list[dict[str, Any]]:
-        """Squares with their trees per hectare and commonest taxon, coarse enough to stay few."""
+    def _squares(self, counts: Counter, extent: Bounds, places: Mapping[str, int]) -> list[dict[str, Any]]:
+        """Squares with their trees per hectare and commonest name, coarse enough to stay few."""
         table = pd.DataFrame([(*key, count) for key, count in counts.items()], columns=["x", "y", "taxon", "trees"])
         factor = int(np.sqrt(sum(map(len, self._cells.values())) / 4 / _MAX_CELLS)) + 1
         table[["x", "y"]] //= factor
@@ -139,60 +164,38 @@ class MapPage:
         side = _CELL_M * factor
         corners = (squares[["x", "y"]].to_numpy(float) * side - extent[:2]).round(2).tolist()
         return [
-            {"box": [x, y, x + side, y + side], "taxon": int(taxon), "density": round(trees / side**2 * 1e4)}
-            for (x, y), taxon, trees in zip(corners, taxa.get_indexer(squares["taxon"]), squares["trees"])
+            {"box": [x, y, x + side, y + side], "groups": [places[taxon]], "density": round(trees / side**2 * 1e4)}
+            for (x, y), taxon, trees in zip(corners, squares["taxon"], squares["trees"])
         ]
 
 
-def _by_frequency(counts: Counter) -> list[str]:
-    return sorted(counts, key=lambda name: (-counts[name], name))
+def _plain(column: Any) -> list:
+    """Values as JSON takes them, with None for those missing."""
+    if isinstance(column, pd.Series):
+        return column.to_numpy(object, na_value=None).tolist()
+    return column.tolist() if isinstance(column, np.ndarray) else column
 
 
-def _packed(reflectance: np.ndarray) -> str | None:
-    """A spectrum as one byte a band, on a square-root scale that keeps dark bands distinct."""
-    if not np.isfinite(reflectance).all() or not len(reflectance):
-        return None
-    return base64.b64encode(
-        (np.sqrt((reflectance / _FULL_REFLECTANCE).clip(0, 1)) * 255).round().astype(np.uint8)
-    ).decode()
+def _packed(reflectance: np.ndarray) -> list[str | None]:
+    """Spectra as one byte a band, on a square-root scale that keeps dark bands distinct. A missing band is 0."""
+    levels = np.nan_to_num(1 + np.sqrt((reflectance / _FULL_REFLECTANCE).clip(0, 1)) * 254).round().astype(np.uint8)
+    return [base64.b64encode(own.tobytes()).decode() if own.any() else None for own in levels]
 
 
-def _crowns(
-    crowns: gpd.GeoDataFrame,
-    probabilities: pd.DataFrame,
-    reflectance: pd.DataFrame,
-    extent: Bounds,
-    taxa: pd.Index,
-    bands: np.ndarray,
-) -> list[dict[str, Any]]:
-    """Crowns with their rings in whole centimetres from the view's corner."""
-    shapes = crowns.geometry.to_numpy()
-    single = np.where(
-        shapely.get_num_geometries(shapes) > 1, shapely.convex_hull(shapes), shapely.get_geometry(shapes, 0)
-    )
-    # An outline's stair steps would triple the page's size.
-    rings = shapely.get_exterior_ring(
-        np.where(shapely.get_num_coordinates(single) > 12, shapely.simplify(single, 0.48), single)
-    )
-    chances = probabilities.reindex(crowns[ID]).to_numpy(float)
-    order, columns = np.argsort(-chances, axis=1)[:, :_LIKELIEST], taxa.get_indexer(probabilities.columns)
-    spectra = reflectance.reindex(crowns[ID]).to_numpy(float)
-    facts = crowns.drop(columns="geometry").astype(object).where(crowns.notna(), None).to_dict("records")
-    return [
-        {
-            "id": fact[ID],
-            "ring": ((shapely.get_coordinates(ring)[:-1] - extent[:2]) * 100).round().astype(int).ravel().tolist(),
-            "area": round(area, 1),
-            "height": fact["height_m"],
-            "taxon": int(taxon),
-            "genus": fact["genus"],
-            "confidence": fact["probability"],
-            "dead": fact["dead_probability"],
-            "set": fact["taxa_set"] and fact["taxa_set"].count("|") + 1,
-            "likeliest": [[int(columns[i]), round(own[i], 3)] for i in best if np.isfinite(own[i])],
-            "spectrum": _packed(spectrum[bands]) if len(spectrum) else None,
-        }
-        for fact, ring, area, taxon, own, best, spectrum in zip(
-            facts, rings, shapely.area(shapes), taxa.get_indexer(crowns["taxonID"]), chances, order, spectra
-        )
-    ]
+def _likeliest(chances: np.ndarray, places: list[int]) -> list[list[tuple[int, float]]]:
+    order = np.argsort(-chances, axis=1)[:, :_LIKELIEST]
+    taxa, shares = np.array(places, int)[order].tolist(), np.take_along_axis(chances, order, axis=1).round(3).tolist()
+    return [list(zip(*own)) if own[1] and not math.isnan(own[1][0]) else [] for own in zip(taxa, shares)]
+
+
+def _rings(crowns: gpd.GeoDataFrame, view: Bounds) -> list[list[int]]:
+    """Each crown's ring in whole centimetres from the view's corner."""
+    shapes = shapely.get_geometry(whole := crowns.geometry.to_numpy(), 0)
+    several = shapely.get_num_geometries(whole) > 1
+    shapes[several] = shapely.convex_hull(whole[several])
+    stepped = shapely.get_num_coordinates(shapes) > _PLAIN_CORNERS
+    shapes[stepped] = shapely.simplify(shapes[stepped], _STAIR_STEP_M)
+    rings = shapely.get_exterior_ring(shapes)
+    numbers = ((shapely.get_coordinates(rings) - view[:2]) * 100).round().astype(int).ravel().tolist()
+    ends = (2 * shapely.get_num_coordinates(rings).cumsum()).tolist()
+    return [numbers[start : end - 2] for start, end in pairwise([0, *ends])]

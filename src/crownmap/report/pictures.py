@@ -3,21 +3,23 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from crownmap.base.crs import Bounds
-from crownmap.scene.grid import Grid, area
+from crownmap.scene.grid import Grid, area, overlap
 from crownmap.scene.scene import Scene
 
 LAYERS = {"rgb": "RGB", "false": "False colour", "height": "Canopy height"}
 MAX_PICTURED_KM2 = 4
 TALLEST_SHADE_M = 40
 _PIXEL_BUDGET = 14_000_000  # of RGB in a page: about 6 MB
-_PIECE_PIXELS = 1500
+_PIECE_PIXELS = 1500  # along the side of one image, which any browser decodes at once
+_FINE_HEIGHTS_M2 = 1e6  # up to which heights are shown at half a metre
 
 
 def layers_of(scene: Scene) -> list[str]:
@@ -40,38 +42,79 @@ def picture(scene: Scene, layer: str, grid: Grid) -> np.ndarray:
     return np.dstack([*bands, np.isfinite(channels[0]) * np.uint8(255)])
 
 
-def page_pictures(views: Sequence[tuple[Scene, Bounds]]) -> list[dict[str, list[dict[str, Any]]]]:
-    """For each view, each layer's pieces as data URLs, with bounds in metres from the view's south-west corner."""
-    total = sum(area(bounds) for _, bounds in views)
+@dataclass(frozen=True)
+class View:
+    """The part of a scene that a page shows."""
+
+    scene: Scene
+    bounds: Bounds
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One layer's (row, column, RGBA) bytes on a grid."""
+
+    layer: str
+    grid: Grid
+    pixels: np.ndarray
+
+
+def pixel_sizes(views: Sequence[View]) -> dict[str, float]:
+    """Each layer's pixel in metres, for a page that shows these views; none if they are too large to picture."""
+    total = sum(area(view.bounds) for view in views)
     if total > MAX_PICTURED_KM2 * 1e6:
-        return [{} for _ in views]
+        return {}
     finest = max(math.ceil(math.sqrt(total / _PIXEL_BUDGET) * 10) / 10, 0.1)
-    pictures = []
-    for scene, bounds in views:
-        sizes = {"rgb": finest, "false": 1.0, "height": max(scene.height_cell, 1.0 if total > 1e6 else 0.5)}
-        grids = {layer: Grid.covering(bounds, sizes[layer]) for layer in layers_of(scene)}
-        pictures.append({layer: _pieces(scene, layer, grid, bounds) for layer, grid in grids.items()})
-    return pictures
+    return {"rgb": finest, "false": 1.0, "height": 1.0 if total > _FINE_HEIGHTS_M2 else 0.5}
 
 
-def _pieces(scene: Scene, layer: str, grid: Grid, view: Bounds) -> list[dict[str, Any]]:
-    pieces = []
+def _grid(scene: Scene, layer: str, bounds: Bounds, sizes: Mapping[str, float]) -> Grid:
+    return Grid.covering(bounds, max(sizes[layer], scene.height_cell) if layer == "height" else sizes[layer])
+
+
+def draw_pictures(scene: Scene, bounds: Bounds, sizes: Mapping[str, float]) -> list[Picture]:
+    """Every layer that a scene has, within bounds."""
+    grids = {layer: _grid(scene, layer, bounds, sizes) for layer in layers_of(scene) if layer in sizes}
+    return [Picture(layer, grid, picture(scene, layer, grid)) for layer, grid in grids.items()]
+
+
+def page_layers(view: View, parts: Iterable[Picture], sizes: Mapping[str, float]) -> dict[str, list[dict[str, Any]]]:
+    """Each layer of a view, joined from parts, as data URLs with bounds in metres from the view's south-west corner."""
+    grids = {layer: _grid(view.scene, layer, view.bounds, sizes) for layer in layers_of(view.scene) if layer in sizes}
+    whole = {layer: Picture(layer, grid, np.zeros((*grid.shape, 4), np.uint8)) for layer, grid in grids.items()}
+    for part in parts:
+        if common := overlap(part.grid.bounds, whole[part.layer].grid.bounds):
+            _within(whole[part.layer], common)[:] = _within(part, common)
+    return {layer: _pieces(own, view.bounds) for layer, own in whole.items()}
+
+
+def _within(shown: Picture, bounds: Bounds) -> np.ndarray:
+    left, top, right, bottom = shown.grid.spans(np.array([bounds]))[0]
+    return shown.pixels[top:bottom, left:right]
+
+
+def page_pictures(scenes: Sequence[Scene]) -> list[dict[str, list[dict[str, Any]]]]:
+    """The `page_layers` of whole scenes, read here and now."""
+    views = [View(scene, scene.bounds) for scene in scenes]
+    sizes = pixel_sizes(views)
+    return [page_layers(view, draw_pictures(view.scene, view.bounds, sizes), sizes) for view in views]
+
+
+def _pieces(shown: Picture, view: Bounds) -> list[dict[str, Any]]:
+    pieces, grid = [], shown.grid
     for row in range(0, grid.height, _PIECE_PIXELS):
         for column in range(0, grid.width, _PIECE_PIXELS):
-            left, top = grid.left + column * grid.resolution, grid.top - row * grid.resolution
-            size = min(grid.width - column, _PIECE_PIXELS), min(grid.height - row, _PIECE_PIXELS)
-            part = Grid(left, top, grid.resolution, *size)
-            pixels = picture(scene, layer, part)
+            pixels = shown.pixels[row : row + _PIECE_PIXELS, column : column + _PIECE_PIXELS]
             if pixels[..., 3].any():
-                bounds = (np.array(part.bounds) - np.tile(view[:2], 2)).round(3).tolist()
-                pieces.append({"url": _data_url(pixels), "bounds": bounds})
+                box = grid.to_map(np.array([[column, row, column + pixels.shape[1], row + pixels.shape[0]]]))[0]
+                pieces.append({"url": _data_url(pixels), "bounds": (box - np.tile(view[:2], 2)).round(3).tolist()})
     return pieces
 
 
 def _data_url(pixels: np.ndarray) -> str:
     """JPEG is far quicker to write; WebP is for pictures with holes."""
     kind, buffer = "jpeg" if pixels[..., 3].all() else "webp", io.BytesIO()
-    image = Image.fromarray(pixels[..., :3] if kind == "jpeg" else pixels)
+    image = Image.fromarray(pixels).convert("RGB" if kind == "jpeg" else "RGBA")
     image.save(buffer, kind, quality=75 if pixels.size > 1e6 else 88, method=0)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 

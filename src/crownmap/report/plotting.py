@@ -6,7 +6,8 @@ from matplotlib.patches import Patch
 
 from crownmap.base.errors import CrownmapError
 from crownmap.crowns.table import in_crs
-from crownmap.report.palette import DISTINCT, UNKNOWN, colours_for
+from crownmap.report.legend import UNNAMED, Legend, answers
+from crownmap.report.palette import DISTINCT
 from crownmap.report.pictures import layers_of, picture
 from crownmap.scene.scene import Scene
 
@@ -16,7 +17,23 @@ _MAX_PIXELS = 2000
 def plot(
     scene: Scene, crowns: gpd.GeoDataFrame | None = None, *, layer: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a scene's 'rgb', 'false' (colour) or 'height', with crowns coloured by `taxonID` where they have one."""
+    """Draw a scene, and crowns over it coloured by their names.
+
+    Parameters
+    ----------
+    scene : Scene
+        One of those that `open_scenes` gave.
+    crowns : geopandas.GeoDataFrame, optional
+        In any CRS. They are coloured by `name` or, if they have none, by `taxonID`.
+    layer : {'rgb', 'false', 'height'}, optional
+        The picture beneath: colour, false colour from reflectance, or canopy height. By default the first that it has.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     layer = layer or layers_of(scene)[0]
     if layer not in layers_of(scene):
         raise CrownmapError(f"{scene.name} has no '{layer}' to draw. It has {', '.join(layers_of(scene))}.")
@@ -30,10 +47,12 @@ def plot(
     ax.imshow(picture(scene, layer, grid), extent=(left, right, bottom, top))
     shown = None if crowns is None else in_crs(crowns, scene.crs).cx[west:east, south:north]  # type: ignore[misc]
     if shown is not None and len(shown):
-        colours = colours_for(shown["taxonID"].value_counts().index) if "taxonID" in shown else {}
-        edges = [colours.get(taxon, UNKNOWN) for taxon in shown["taxonID"]] if colours else DISTINCT[0]
-        shown.boundary.plot(ax=ax, color=edges, linewidth=1.2)
-        if colours:
+        legend = Legend()
+        labels = legend.add(answers(shown, {}))
+        colours = {entry.label: entry.colour for entry in legend.entries()}
+        named = set(colours) != {UNNAMED}
+        shown.boundary.plot(ax=ax, color=[colours[label] for label in labels] if named else DISTINCT[0], linewidth=1.2)
+        if named:
             patches = [
                 Patch(facecolor=c, edgecolor="grey", label=name.replace("$", r"\$")) for name, c in colours.items()
             ]

@@ -1,13 +1,12 @@
 """A default style inside a GeoPackage, so that QGIS opens it coloured by species."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from crownmap.flora.taxonomy import binomial
-from crownmap.report.palette import UNKNOWN, colours_for
+from crownmap.report.legend import DEAD, UNNAMED, Legend
+from crownmap.report.palette import UNKNOWN
 
 _STYLE_TABLE = """CREATE TABLE layer_styles (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),
@@ -20,15 +19,15 @@ _ADD_STYLES = """INSERT INTO layer_styles
     SELECT '', '', table_name, column_name, 'species', ?, 1 FROM gpkg_geometry_columns"""
 
 
-def style_by_species(path: Path, taxa_by_frequency: Sequence[str], names: Mapping[str, str]) -> None:
-    """Give every layer a categorised style on `taxonID`."""
+def style_by_name(path: Path, names: Legend) -> None:
+    """Give every layer a categorised style on `name`, with dead trees apart."""
     root = Element("qgis", version="3.22.0", styleCategories="Symbology")
-    renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr="taxonID")
+    renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr=f"""if("is_dead", '{DEAD}', "name")""")
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
     # QGIS gives the category with no value to all other features.
-    for index, (taxon, colour) in enumerate((colours_for(taxa_by_frequency) | {"": UNKNOWN}).items()):
-        label = binomial(names.get(taxon, "")) or taxon or "No species"
-        SubElement(categories, "category", value=taxon, label=label, symbol=str(index), render="true")
+    keys = [(key.label, key.caption, key.colour) for key in names.entries() if key.label != UNNAMED]
+    for index, (value, label, colour) in enumerate([*keys, ("", UNNAMED, UNKNOWN)]):
+        SubElement(categories, "category", value=value, label=label, symbol=str(index), render="true")
         layer = SubElement(
             SubElement(symbols, "symbol", type="fill", name=str(index)), "layer", {"class": "SimpleFill"}
         )

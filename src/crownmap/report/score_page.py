@@ -17,7 +17,7 @@ from crownmap.score.species import SpeciesScores
 
 def write_crown_scores(path: Path, scores: CrownScores, scenes: Sequence[Scene], protocol: str) -> None:
     """Matched, missed and extra crowns on each plot."""
-    pictures = page_pictures([(scene, scene.bounds) for scene in scenes])
+    pictures = page_pictures(scenes)
     views = [
         {"name": plot.name, "bounds": plot.bounds.tolist(), "pictures": own, "crowns": _boxes(plot)}
         for plot, own in zip(scores.plots, pictures)

@@ -1,12 +1,12 @@
 """Wavelengths: NEON's band layout, and matching one sensor's bands to another's."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
-from crownmap.base.tables import read_table
 
 # NEON's spectrometer samples evenly; centres move by about 2 nm between flights.
 NEON_WAVELENGTHS = 382.666 + 5.009513 * np.arange(426)
@@ -33,6 +33,8 @@ def in_nanometres(wavelengths: Sequence[float] | np.ndarray) -> tuple[float, ...
 
 def read_wavelengths(path: PathLike) -> tuple[float, ...]:
     """Band centres from a table with a wavelength column, or a plain list."""
+    from crownmap.base.tables import read_table
+
     names = ("wavelength_nm", "wavelength_um", "wavelengths", "nm", "centre", "center")
     return in_nanometres(read_table(path, {"wavelength": names}, bare=True).numbers("wavelength", required=True))
 
@@ -43,6 +45,12 @@ def band_weights(have: Sequence[float] | np.ndarray, want: np.ndarray, width: fl
     Bands much finer than `width` are averaged within that distance; otherwise the two nearest are interpolated.
     By default it is the wanted spacing, up to 12 nm.
     """
+    return _band_weights(tuple(np.asarray(have, float).tolist()), tuple(np.asarray(want, float).tolist()), width).copy()
+
+
+@lru_cache(maxsize=64)
+def _band_weights(have: tuple[float, ...], wanted: tuple[float, ...], width: float | None) -> np.ndarray:
+    want = np.array(wanted)
     centres, members = np.unique(np.asarray(have, dtype=float), return_inverse=True)
     weights = np.stack([np.interp(want, centres, unit) for unit in np.eye(len(centres))], axis=1)
     distance = abs(want[:, None] - centres)

@@ -12,7 +12,7 @@ from crownmap.base.progress import track
 from crownmap.scene.grid import area, overlap
 from crownmap.scene.neon_hdf5 import describe_hdf5
 from crownmap.scene.points import describe_points
-from crownmap.scene.rasters import RasterSource, describe_raster
+from crownmap.scene.rasters import RasterSource, describe_raster, mosaic_parts
 from crownmap.scene.source import SENSOR_NAMES, Hints, Sensor, Source
 from crownmap.scene.years import flight_year
 
@@ -93,19 +93,6 @@ def _without_mosaic_parts(entries: list[_Entry]) -> list[_Entry]:
     """A VRT beside its own tiles stands for them."""
     parts = {part for path, _ in entries for part in mosaic_parts(path)}
     return [entry for entry in entries if entry[0].resolve() not in parts]
-
-
-def mosaic_parts(path: Path) -> list[Path]:
-    """The files that a VRT is made of; none for any other file."""
-    if path.suffix.lower() != ".vrt":
-        return []
-    import rasterio
-
-    try:
-        with rasterio.open(path) as dataset:
-            return [Path(name).resolve() for name in dataset.files[1:]]
-    except rasterio.RasterioIOError:
-        return []  # reported when the file is described
 
 
 def _describe(path: Path, sensor: Sensor | None, hints: Hints) -> Source:

@@ -1,18 +1,21 @@
 """NEON's reflectance HDF5 files, directional and bidirectional."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crownmap.base.crs import canonical, crs_label
+from crownmap.base.crs import Bounds, canonical, crs_label
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.scene.bands import in_nanometres
-from crownmap.scene.rasters import MAX_BANDS, MAX_PIXELS_A_SIDE, blank_empty_spectra
-from crownmap.scene.source import Layer, Source
+from crownmap.scene.source import MAX_BANDS, MAX_PIXELS_A_SIDE, Layer, Source, window_of
+from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, unpacked_name
+
+_CHUNK_CACHE = {"rdcc_nbytes": 64_000_000, "rdcc_nslots": 20_011}  # holds a row of chunks between strips
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,24 +26,52 @@ class Hdf5Source(Source):
     pixel_size: tuple[float, float]
     scale: float
     nodata: float
+    packing: Packing
 
     def resolution(self, crs: str | None) -> float:
         return self.pixel_size[0]
 
     @contextmanager
-    def layer(self, crs: str | None) -> Iterator[Layer]:
+    def layer(self, crs: str | None, *, mix: np.ndarray | None = None) -> Iterator[Layer]:
+        from crownmap.scene.kernels import mix_bands
+
         if crs != self.crs:
             raise CrownmapError(
                 f"{self.path} is in {crs_label(self.crs)} and its companions in {crs_label(crs)}. Map them separately."
             )
-        with _opened(self.path) as file:
-            cube = file[self.cube]
+        unpacked, (bands, *shape) = self._unpacked(), self.packing.shape
+        with ExitStack() as stack:
+            from_file = cache(lambda: stack.enter_context(self._stored()))
 
             def read(rows: slice, columns: slice) -> np.ndarray:
-                raw = np.moveaxis(cube[rows, columns], 2, 0)
-                return blank_empty_spectra(np.multiply(raw, self.scale, dtype=np.float32), raw, self.nodata)
+                raw = unpacked.read(rows, columns) if unpacked else None
+                raw = from_file()(slice(0, bands), rows, columns) if raw is None else raw
+                return mix_bands(raw, self.scale, 0, self.nodata, np.eye(bands) if mix is None else mix)
 
-            yield Layer(self.extent[0], self.extent[3], *self.pixel_size, cube.shape[:2], read)
+            yield Layer(self.extent[0], self.extent[3], *self.pixel_size, (shape[0], shape[1]), read)
+
+    def pieces(self, crs: str | None, bounds: Bounds) -> list[Piece]:
+        unpacked, window = self._unpacked(), window_of(bounds, self.extent, self.packing.shape[1:])
+        return unpacked.pieces(*window, self._stored, locks=True) if unpacked and crs == self.crs else []
+
+    def _unpacked(self) -> Unpacked | None:
+        return Unpacked(self.packing, self.cache, unpacked_name(self.path)) if self.cache else None
+
+    @contextmanager
+    def _stored(self) -> Iterator[ReadStored]:
+        with _opened(self.path) as file:
+            cube, depth = file[self.cube], self.packing.block[0]
+
+            def read(bands: slice, rows: slice, columns: slice) -> np.ndarray:
+                # One layer of chunks at a time: HDF5 is slow to interleave them, and NumPy to turn a large cube.
+                starts = range(bands.start, bands.stop, depth)
+                layers = (cube[rows, columns, start : min(start + depth, bands.stop)] for start in starts)
+                values = np.empty([part.stop - part.start for part in (bands, rows, columns)], cube.dtype)
+                for start, layer in zip(starts, layers):
+                    values[start - bands.start :][:depth] = np.moveaxis(layer, 2, 0)
+                return values
+
+            yield read
 
 
 @contextmanager
@@ -48,8 +79,7 @@ def _opened(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
-        # Cluster file systems often cannot lock; the cache holds a row of chunks between strips.
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=64_000_000, rdcc_nslots=20_011) as file:
+        with h5py.File(path, "r", locking=False, **_CHUNK_CACHE) as file:  # cluster file systems often cannot lock
             yield file
     except OSError as error:
         raise UnreadableFileError(path, str(error)) from error
@@ -74,6 +104,7 @@ def describe_hdf5(path: Path) -> Hdf5Source:
             wavelengths = group["Metadata/Spectral_Data/Wavelength"]
             if wavelengths.size != bands:
                 raise CrownmapError(f"it has {bands} bands but {wavelengths.size} wavelengths. Download it again.")
+            down, across, deep = cube.chunks or (1, columns, bands)
             return Hdf5Source(
                 path=path,
                 sensor="hsi",
@@ -84,6 +115,7 @@ def describe_hdf5(path: Path) -> Hdf5Source:
                 pixel_size=(width, height),
                 scale=1 / float(_scalar(np.asarray(cube.attrs["Scale_Factor"]))),
                 nodata=float(_scalar(np.asarray(cube.attrs["Data_Ignore_Value"]))),
+                packing=Packing((bands, rows, columns), (deep, down, across), cube.dtype.itemsize),
             )
         except (KeyError, ValueError, StopIteration) as error:
             raise CrownmapError(

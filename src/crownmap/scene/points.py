@@ -19,6 +19,7 @@ from crownmap.base.version import __version__
 from crownmap.scene.grid import area, enclosing, grown
 from crownmap.scene.returns import CELL, Chunk, Returns, is_stored, open_returns, store_returns
 from crownmap.scene.source import Hints, Source, height_scale
+from crownmap.scene.unpacking import unpacked_name
 
 _CHUNK_POINTS = 500_000
 _GROUND, _WATER, _NOISE = 2, 9, (7, 18)
@@ -35,7 +36,6 @@ class PointSource(Source):
 
     count: int
     height_scale: float
-    cache: Path | None = None
     occupied: tuple[Bounds, ...] = field(default=(), repr=False)  # boxes in the working CRS, known once unpacked
 
     def resolution(self, crs: str | None) -> float:
@@ -50,17 +50,9 @@ class PointSource(Source):
         returns = self.returns(crs)
         return replace(self, extent=returns.extent, occupied=tuple(map(tuple, returns.boxes().tolist())))
 
-    surfaces = unpack  # the name that mapping.tasks calls
-
     def returns(self, crs: str | None) -> Returns:
         """The file's returns by cell, unpacked on first use."""
-        try:
-            status = self.path.stat()
-        except OSError as error:
-            raise UnreadableFileError(self.path, str(error.strerror)) from error
-        name = cache_name(
-            str(self.path.resolve()), status.st_size, status.st_mtime_ns, self.crs, crs, self.height_scale
-        )
+        name = unpacked_name(self.path, self.crs, crs, self.height_scale)
         path = (self.cache or Path(_temporary_cache().name)) / f"{name}.returns"
         with one_maker(path):
             if not is_stored(path):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,24 @@ from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.scene.bands import in_nanometres, neon_wavelengths
 from crownmap.scene.grid import Grid, area, enclosing
 from crownmap.scene.lattice import shifted_onto
-from crownmap.scene.source import MAX_TREE_HEIGHT, SENSOR_NAMES, Hints, Layer, Sensor, Source, height_scale
+from crownmap.scene.source import (
+    MAX_BANDS,
+    MAX_PIXELS_A_SIDE,
+    MAX_TREE_HEIGHT,
+    SENSOR_NAMES,
+    Hints,
+    Layer,
+    Sensor,
+    Source,
+    height_scale,
+    window_of,
+)
+from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, unpacked_name
 
-MAX_PIXELS_A_SIDE = 2_000_000
-MAX_BANDS = 2_000
 _BIT_DEPTHS = (255, 1023, 4095, 16383, 65535)  # full scale at 8, 10, 12, 14 and 16 bits
 _OVERSHOOT = 1.2  # sharpening and resampling take values this far past full scale
 _NUDGE = 1e-3  # of a pixel: keeps a warped pixel's centre off the line between two stored ones
+_WARPED_BLOCK = (128, 512)  # the rows and columns that GDAL warps at a time
 _BAND_UNITS = {"m": 1.0, "metre": 1.0, "meter": 1.0, "cm": 0.01, "ft": 0.3048, "foot": 0.3048, "feet": 0.3048}
 _ELEVATION_NAME = re.compile(r"(?<![a-z])(dsm|dtm|dem)(?![a-z])")
 # GDAL's default cache is 5% of the machine's memory, and blocks are seldom read twice here.
@@ -45,6 +57,9 @@ class RasterSource(Source):
     shape: tuple[int, int]
     bands: tuple[int, ...]
     scale: float
+    block: tuple[int, int]  # the rows and columns that are decoded together
+    value_bytes: int
+    masked: bool = False  # it has a mask beside its bands
     offset: float = 0.0
     nodata: float | None = None
     alpha: int | None = None
@@ -66,32 +81,73 @@ class RasterSource(Source):
         return Grid(left, top, a, self.shape[1], self.shape[0]) if square and self.crs == crs else None
 
     @contextmanager
-    def layer(self, crs: str | None, onto: Grid | None = None) -> Iterator[Layer]:
+    def layer(self, crs: str | None, onto: Grid | None = None, *, mix: np.ndarray | None = None) -> Iterator[Layer]:
         """With `onto`, the layer's pixels coincide with that grid's, and each is the nearest stored one."""
-        a, b, left, d, e, top = self.transform
+        warp, stored = self._warp(crs, onto), self._stored_bands
+        unpacked = None if warp and onto else self._unpacked(crs, warp)
         with ExitStack() as stack:
-            dataset = stack.enter_context(_opened(self.path))
-            masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            resized = onto and not (self.pixels(crs) and abs(a - onto.resolution) * max(self.shape) < 1e-4 * a)
-            if b or d or a < 0 or e > 0 or self.crs != crs or resized:
-                if self.near_infrared and ColorInterp.alpha in dataset.colorinterp:
-                    dataset = stack.enter_context(_without_alpha_flag(dataset))
-                grid = self._warped_grid(crs, onto)
-                dataset = stack.enter_context(self._warped(dataset, crs, grid, _NUDGE if onto else 0))
-                a, left, e, top = grid.resolution, grid.left, -grid.resolution, grid.top
-                masked = False  # the warp has turned the mask into NaN
+            opened = cache(lambda: stack.enter_context(self._dataset(crs, warp, _NUDGE if onto else 0)))
 
             def read(rows: slice, columns: slice) -> np.ndarray:
-                window = Window.from_slices(rows, columns)
-                values = self.calibrated(dataset.read(self.bands, window=window))
+                window, raw = Window.from_slices(rows, columns), unpacked.read(rows, columns) if unpacked else None
+                raw = opened().read(stored, window=window) if raw is None else raw
+                values = self._calibrated(raw[: len(self.bands)], mix)
                 if self.alpha:
-                    values[:, dataset.read(self.alpha, window=window) == 0] = np.nan
-                if masked:
-                    values[:, dataset.read_masks(1, window=window) == 0] = np.nan
+                    values[:, raw[-1] == 0] = np.nan
+                if self.masked and not warp:  # a warp turns the mask into NaN
+                    values[:, opened().read_masks(1, window=window) == 0] = np.nan
                 return values
 
-            layer = Layer(left, top, a, -e, dataset.shape, read)
+            if warp:
+                layer = Layer(warp.left, warp.top, warp.resolution, warp.resolution, warp.shape, read)
+            else:
+                layer = Layer(
+                    self.transform[2], self.transform[5], self.transform[0], -self.transform[4], self.shape, read
+                )
             yield shifted_onto(layer, onto) if onto else layer
+
+    def pieces(self, crs: str | None, bounds: Bounds) -> list[Piece]:
+        warp = self._warp(crs, None)
+        unpacked = self._unpacked(crs, warp)
+        window = window_of(bounds, warp.bounds, warp.shape) if warp else window_of(bounds, self.extent, self.shape)
+        return unpacked.pieces(*window, partial(self._stored, crs, warp), locks=False) if unpacked else []
+
+    @property
+    def _stored_bands(self) -> tuple[int, ...]:
+        """All that any reader wants of the file: `bands` first, and alpha last."""
+        return tuple(dict.fromkeys([*self.bands, *filter(None, (self.near_infrared, self.alpha))]))
+
+    def _unpacked(self, crs: str | None, warp: Grid | None) -> Unpacked | None:
+        if not self.cache:
+            return None
+        bands = self._stored_bands
+        if warp:
+            packing = Packing((len(bands), *warp.shape), (len(bands), *_WARPED_BLOCK), np.dtype("float32").itemsize)
+        else:
+            packing = Packing((len(bands), *self.shape), (len(bands), *self.block), self.value_bytes)
+        parts = [unpacked_name(part) for part in mosaic_parts(self.path) if part.exists()]
+        return Unpacked(
+            packing, self.cache, unpacked_name(self.path, parts, bands, warp, self.crs, crs, self.transform)
+        )
+
+    @contextmanager
+    def _stored(self, crs: str | None, warp: Grid | None) -> Iterator[ReadStored]:
+        with self._dataset(crs, warp, 0) as dataset:
+            yield lambda bands, *window: dataset.read(self._stored_bands[bands], window=Window.from_slices(*window))
+
+    @contextmanager
+    def _dataset(self, crs: str | None, warp: Grid | None, nudge: float) -> Iterator[Any]:
+        with ExitStack() as stack:
+            dataset = stack.enter_context(_opened(self.path))
+            if warp and self.near_infrared and ColorInterp.alpha in dataset.colorinterp:
+                dataset = stack.enter_context(_without_alpha_flag(dataset))
+            yield stack.enter_context(self._warped(dataset, crs, warp, nudge)) if warp else dataset
+
+    def _warp(self, crs: str | None, onto: Grid | None) -> Grid | None:
+        """The grid to warp the file to; None if its own pixels will do."""
+        a, b, _, d, e, _ = self.transform
+        resized = onto and not (self.pixels(crs) and abs(a - onto.resolution) * max(self.shape) < 1e-4 * a)
+        return self._warped_grid(crs, onto) if b or d or a < 0 or e > 0 or self.crs != crs or resized else None
 
     def _warped_grid(self, crs: str | None, onto: Grid | None) -> Grid:
         if onto:
@@ -118,8 +174,12 @@ class RasterSource(Source):
             tolerance=1e-4,
         )
 
-    def calibrated(self, raw: np.ndarray) -> np.ndarray:
+    def _calibrated(self, raw: np.ndarray, mix: np.ndarray | None) -> np.ndarray:
         """Stored numbers as physical values, NaN where there is no data."""
+        if self.sensor == "hsi":
+            from crownmap.scene.kernels import mix_bands
+
+            return mix_bands(raw, self.scale, self.offset, self.nodata, np.eye(len(raw)) if mix is None else mix)
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.multiply(raw, self.scale, dtype=np.float32)
             if self.offset:
@@ -129,8 +189,6 @@ class RasterSource(Source):
                 missing = ~((values > -20) & (values < MAX_TREE_HEIGHT))
                 missing |= raw == self.nodata if self.nodata else False
                 return np.where(missing, np.float32(np.nan), np.maximum(values, 0))
-            if self.sensor == "hsi":
-                return blank_empty_spectra(values, raw, self.nodata)
             # Saturated pixels reach a nodata of 0 or 255 too: `Scene` tells margins from them by their size.
             if self.nodata is not None and 0.01 < self.nodata * self.scale < 0.99:
                 values[:, (raw[:3] == self.nodata).all(axis=0)] = np.nan
@@ -139,15 +197,15 @@ class RasterSource(Source):
         return values
 
 
-def blank_empty_spectra(values: np.ndarray, raw: np.ndarray, nodata: float | None) -> np.ndarray:
-    """Set to NaN the pixels that have no spectrum. Single bad bands of a good pixel become 0."""
-    bad = ~((values > -0.5) & (values < 2))
-    if nodata:
-        bad |= raw == nodata
-    if bad.any():
-        values[bad] = 0
-    values[:, ~values.any(axis=0) | (bad.sum(axis=0, dtype=np.int16) > len(values) // 2)] = np.nan
-    return values
+def mosaic_parts(path: Path) -> list[Path]:
+    """The files that a VRT is made of; none for any other file."""
+    if path.suffix.lower() != ".vrt":
+        return []
+    try:
+        with rasterio.open(path) as dataset:
+            return [Path(name).resolve() for name in dataset.files[1:]]
+    except rasterio.RasterioIOError:
+        return []  # reported when the file is described
 
 
 @contextmanager
@@ -204,6 +262,9 @@ def describe_raster(path: Path, sensor: Sensor | None, hints: Hints) -> RasterSo
             transform=tuple(transform),
             shape=dataset.shape,
             nodata=dataset.nodata,
+            block=dataset.block_shapes[0],
+            value_bytes=np.dtype(dataset.dtypes[0]).itemsize,
+            masked=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
             **reading,
         )
 

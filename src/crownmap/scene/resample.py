@@ -1,14 +1,14 @@
 """Resampling layers onto a grid, seamlessly across files."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from crownmap.scene.grid import Grid
 from crownmap.scene.source import Layer
 
-_STRIP_VALUES = 12_000_000  # read at a time, so that a 2 cm mosaic needs no more memory than a 10 cm one
+_STRIP_VALUES = 4_000_000  # read at a time, so that a 2 cm mosaic needs no more memory than a 10 cm one
+_LEAST_DATA = 0.35  # of a cell: under a half, so that a cell cut in two by a file's edge keeps its value
 
 
 class Mosaic:
@@ -19,57 +19,77 @@ class Mosaic:
         self.total = np.zeros((bands, *grid.shape), np.float32)
         self.weight = np.zeros(grid.shape, np.float32)
 
-    def add(self, layer: Layer, stored_bands: int, convert: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
-        """Add a layer's pixels; `convert` maps its bands to the mosaic's."""
+    def add(self, layer: Layer, stored_bands: int) -> None:
+        """Add a layer's pixels, each of which is made from `stored_bands` values."""
         grid, size = self.grid, self.grid.resolution
-        down = _weights(layer.top - grid.top, size, grid.height, layer.pixel_height, layer.shape[0])
-        across = _weights(grid.left - layer.left, size, grid.width, layer.pixel_width, layer.shape[1])
-        if not (down.nnz and across.nnz):
+        down = _Taps.of(layer.top - grid.top, size, grid.height, layer.pixel_height, layer.shape[0])
+        across = _Taps.of(grid.left - layer.left, size, grid.width, layer.pixel_width, layer.shape[1])
+        if not (down and across):
             return
-        (out_columns, columns), out_rows = _spans(across), _spans(down)[0]
-        across = across[out_columns, columns]
-        per_row = stored_bands * across.shape[1] * max(size / layer.pixel_height, 1)
+        per_row = stored_bands * (across.pixels.stop - across.pixels.start) * max(size / layer.pixel_height, 1)
         step = max(int(_STRIP_VALUES / per_row), 1)
-        for start in range(out_rows.start, out_rows.stop, step):
-            strip = slice(start, min(start + step, out_rows.stop))
-            rows = _spans(down[strip])[1]
-            values = layer.read(rows, columns)
-            missing = np.isnan(values[0])
-            weights = down[strip][:, rows]
-            if convert:
-                values = convert(values)
-            if missing.any():
-                values = np.where(missing, np.float32(0), values)
-                self.weight[strip, out_columns] += _apply(weights, (~missing)[None].astype(np.float32), across)[0]
-            else:
-                self.weight[strip, out_columns] += np.outer(weights.sum(axis=1), across.sum(axis=1))
-            self.total[:, strip, out_columns] += _apply(weights, values, across)
+        for start in range(0, len(down.places), step):
+            strip = _Taps(down.first + start, down.places[start : start + step], down.shares[start : start + step])
+            self._add_window(layer.read(strip.pixels, across.pixels), strip, across)
+
+    def _add_window(self, values: np.ndarray, down: "_Taps", across: "_Taps") -> None:
+        total, weight = self.total[:, down.cells, across.cells], self.weight[down.cells, across.cells]
+        if down.copies and across.copies:
+            known = ~np.isnan(values[0])
+            total += values if known.all() else np.where(known, values, np.float32(0))
+            weight += known
+            return
+        from crownmap.scene.kernels import add_resampled
+
+        sums, shares = np.zeros(total.shape, np.float32), np.zeros(weight.shape, np.float32)
+        add_resampled(np.require(values, np.float32, ["C", "W"]), *down.in_window(), *across.in_window(), sums, shares)
+        total += sums
+        weight += shares
 
     def result(self) -> np.ndarray:
         """(band, row, column) means, NaN where less than about half of a pixel has data."""
-        self.total /= np.where(self.weight > 0.35, self.weight, np.float32(np.nan))
+        if (self.weight != 1).any():
+            self.total /= np.where(self.weight > _LEAST_DATA, self.weight, np.float32(np.nan))
         return self.total
 
 
-def _weights(start: float, size: float, count: int, pixel: float, pixels: int) -> sparse.csr_array:
-    """The share of each of `count` output cells that each of `pixels` input cells supplies, along one axis."""
-    width = max(round(size / pixel, 6), 1.0)
-    # Rounding removes float noise, so that a cell gets the same weights from any window.
-    low = np.round((start + (np.arange(count) + 0.5) * size) / pixel - width / 2, 4)[:, None]
-    cells = np.floor(low).astype(np.int64) + np.arange(int(np.ceil(width)) + 1)
-    share = (np.minimum(cells + 1, low + width) - np.maximum(cells, low)) / width
-    used = (share > 1e-5) & (cells >= 0) & (cells < pixels)
-    return sparse.csr_array((share[used].astype(np.float32), (np.nonzero(used)[0], cells[used])), (count, pixels))
+@dataclass(frozen=True)
+class _Taps:
+    """Along one axis, for each cell from `first` on: the pixels that it draws on, and the share of it that each is."""
 
+    first: int
+    places: np.ndarray
+    shares: np.ndarray
 
-def _spans(weights: sparse.csr_array) -> tuple[slice, slice]:
-    outputs, inputs = weights.nonzero()
-    return slice(int(outputs.min()), int(outputs.max()) + 1), slice(int(inputs.min()), int(inputs.max()) + 1)
+    @classmethod
+    def of(cls, start: float, size: float, count: int, pixel: float, pixels: int) -> "_Taps | None":
+        """For `count` cells of `size` that begin `start` metres into a layer; None if they all miss it."""
+        width = max(round(size / pixel, 6), 1.0)
+        # Rounding removes float noise, so that a cell gets the same weights from any window.
+        low = np.round((start + (np.arange(count) + 0.5) * size) / pixel - width / 2, 4)[:, None]
+        places = np.floor(low).astype(np.int64) + np.arange(int(np.ceil(width)) + 1)
+        shares = (np.minimum(places + 1, low + width) - np.maximum(places, low)) / width
+        used = (shares > 1e-5) & (places >= 0) & (places < pixels)
+        if not used.any():
+            return None
+        cells = np.flatnonzero(used.any(axis=1))
+        kept = np.ix_(cells, used.any(axis=0))
+        within = places[kept].clip(places[used].min(), places[used].max())
+        return cls(int(cells[0]), within, (shares * used)[kept].astype(np.float32))
 
+    @property
+    def cells(self) -> slice:
+        return slice(self.first, self.first + len(self.places))
 
-def _apply(down: sparse.csr_array, values: np.ndarray, across: sparse.csr_array) -> np.ndarray:
-    if all(
-        weights.nnz == weights.shape[0] == weights.shape[1] and weights.data.min() == 1 for weights in (down, across)
-    ):
-        return values
-    return np.stack([(across @ (down @ band).T).T for band in values])
+    @property
+    def pixels(self) -> slice:
+        return slice(int(self.places.min()), int(self.places.max()) + 1)
+
+    @property
+    def copies(self) -> bool:
+        """Whether each cell is just one pixel."""
+        return self.shares.shape[1] == 1 and bool((self.shares == 1).all() and (np.diff(self.places[:, 0]) == 1).all())
+
+    def in_window(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places, counted from the start of `pixels`, and the shares."""
+        return np.ascontiguousarray(self.places - self.places.min(), np.uint32), np.ascontiguousarray(self.shares)

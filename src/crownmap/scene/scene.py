@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -18,13 +19,14 @@ from crownmap.scene.resample import Mosaic
 from crownmap.scene.source import SENSORS, Sensor, Source
 
 _MARGIN_METRES = 3.0  # pure black or white patches this wide are margins, not shadow or sand
+_BLACK = 0.012  # three levels of 255, which is what JPEG makes of a flat margin
 
 
 @dataclass(frozen=True)
 class Scene:
     """An area in a metric CRS. Readers give float32 arrays on the grid asked for, NaN where there is no data.
 
-    Scenes come from `open_scenes`. The last three attributes are settled once, so that all windows of a scene agree.
+    Scenes come from `open_scenes`. The last four attributes are settled once, so that all windows of a scene agree.
 
     Attributes
     ----------
@@ -44,6 +46,8 @@ class Scene:
         The x and y of a corner of one such cell.
     colour_resolution : float
         The side in metres of a typical RGB file's pixels; 0 without RGB.
+    all_sensors : tuple of str
+        The `sensors` of the whole scene, of which this may be a window.
     """
 
     name: str
@@ -54,8 +58,11 @@ class Scene:
     height_cell: float = 0.0
     height_origin: tuple[float, float] = (0.0, 0.0)
     colour_resolution: float = 0.0
+    all_sensors: tuple[Sensor, ...] = ()
 
     def __post_init__(self) -> None:
+        if not self.all_sensors:
+            object.__setattr__(self, "all_sensors", self.sensors)
         if not self.height_cell:
             cell, origin = height_lattice(self.files("las", "chm"), self.crs)
             object.__setattr__(self, "height_cell", cell)
@@ -110,17 +117,26 @@ class Scene:
         is_whole = bool(self.sources) and self.bounds == enclosing(self.extents)  # not a plot cut from its files
         return replace(scene, bounds=enclosing(scene.extents)) if is_whole else scene
 
+    def unpacking_in(self, folder: Path, points: Path) -> "Scene":
+        """The scene with paths that hold on any worker, and folders to unpack its rasters and its points in."""
+        sources = (
+            replace(s, path=s.path.absolute(), cache=points if s.sensor == "las" else folder) for s in self.sources
+        )
+        return replace(self, sources=tuple(sources))
+
     def files(self, *sensors: str) -> list[Source]:
         """The sources of these sensors."""
         return [source for source in self.sources if source.sensor in sensors]
 
     def only(self, sensors: Iterable[str]) -> "Scene":
         """The same area with some sensors only."""
-        kept = self.files(*sensors)
+        wanted = set(sensors)
+        kept = self.files(*wanted)
         dropped = set(self.sensors) - {source.sensor for source in kept}
         return replace(
             self,
             sources=tuple(kept),
+            all_sensors=tuple(sensor for sensor in self.all_sensors if sensor in wanted),
             height_cell=0.0 if dropped & {"las", "chm"} else self.height_cell,
             colour_resolution=0.0 if "rgb" in dropped else self.colour_resolution,
         )
@@ -173,12 +189,12 @@ class Scene:
         wanted = np.array(list(wavelengths), dtype=float)
         covered = np.ones(len(wanted), bool)
 
-        def matcher(source: Source) -> Callable[[np.ndarray], np.ndarray]:
+        def mix(source: Source) -> np.ndarray:
             weights = band_weights(source.wavelengths, wanted, width)
             covered[~weights.any(axis=1)] = False
-            return partial(_mix_bands, weights)
+            return weights
 
-        reflectance = self._mosaic(grid, self._around(grid).files("hsi"), len(wanted), matcher)
+        reflectance = self._mosaic(grid, self._around(grid).files("hsi"), len(wanted), mix)
         reflectance[~covered] = np.nan
         return reflectance
 
@@ -205,7 +221,7 @@ class Scene:
     def _colours(self, grid: Grid, images: Sequence[Source], bands: int) -> np.ndarray:
         pad = int(np.ceil(_MARGIN_METRES / grid.resolution)) | 1
         colours = self._mosaic(grid.padded(pad), images, bands)
-        blank = (colours[:3].max(axis=0) < 0.012) | (colours[:3].min(axis=0) > 0.988)
+        blank = (colours[:3] < _BLACK).all(axis=0) | (colours[:3] > 1 - _BLACK).all(axis=0)
         if blank.any():
             from scipy import ndimage
 
@@ -230,11 +246,11 @@ class Scene:
             heights = np.where(np.isnan(heights), mosaic.result(), heights)
         return self._clipped(heights, grid)[0]
 
-    def _mosaic(self, grid: Grid, sources: Sequence[Source], bands: int, matcher: Callable | None = None) -> np.ndarray:
+    def _mosaic(self, grid: Grid, sources: Sequence[Source], bands: int, mix: Callable | None = None) -> np.ndarray:
         mosaic = Mosaic(grid, bands)
         for source in sources:
-            with source.layer(self.crs) as layer:
-                mosaic.add(layer, len(source.wavelengths) or bands, matcher(source) if matcher else None)
+            with source.layer(self.crs, mix=mix(source) if mix else None) as layer:
+                mosaic.add(layer, len(source.wavelengths) or bands)
         return self._clipped(mosaic.result(), grid)
 
     def _clipped(self, values: np.ndarray, grid: Grid) -> np.ndarray:
@@ -247,10 +263,6 @@ class Scene:
 def _touching(boxes: np.ndarray, bounds: Bounds) -> np.ndarray:
     west, south, east, north = boxes.T
     return (west < bounds[2]) & (east > bounds[0]) & (south < bounds[3]) & (north > bounds[1])
-
-
-def _mix_bands(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return (weights @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
 
 def image_places(scenes: Iterable[Scene]) -> dict[str, tuple[tuple[float, ...], str | None]]:

@@ -11,11 +11,14 @@ import numpy as np
 from crownmap.base.crs import Bounds, length_units, project_bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.scene.grid import Grid
+from crownmap.scene.unpacking import Piece
 
 Sensor = Literal["rgb", "hsi", "chm", "las"]
 SENSORS: tuple[Sensor, ...] = ("rgb", "hsi", "chm", "las")
 SENSOR_NAMES = {"rgb": "RGB", "hsi": "reflectance", "chm": "canopy height", "las": "points"}
 HEIGHT_UNITS = {"m": 1.0, "cm": 0.01, "ft": 0.3048}
+MAX_PIXELS_A_SIDE = 2_000_000
+MAX_BANDS = 2_000
 MAX_TREE_HEIGHT = 125.0
 TERRAIN_STEP = 4  # canopy cells along the side of a terrain cell: most 2 m cells hold a ground return
 
@@ -53,6 +56,7 @@ class Source:
     wavelengths: tuple[float, ...] = field(default=(), repr=False)
     georeferenced: bool = True
     notes: tuple[str, ...] = ()  # assumptions made in reading it
+    cache: Path | None = None  # the folder that it may be unpacked into
 
     def bounds(self, crs: str | None) -> Bounds:
         """The extent in a working CRS."""
@@ -70,9 +74,24 @@ class Source:
         """The side of a pixel in metres."""
         raise NotImplementedError
 
-    def layer(self, crs: str | None) -> AbstractContextManager[Layer]:
-        """Open the file as a north-up raster in a working CRS."""
+    def layer(self, crs: str | None, *, mix: np.ndarray | None = None) -> AbstractContextManager[Layer]:
+        """Open the file as a north-up raster in a working CRS. Reflectance is read as the (band, stored) sums `mix`."""
         raise NotImplementedError
+
+    def pieces(self, crs: str | None, bounds: Bounds) -> list[Piece]:
+        """What to unpack into `cache`, so that reading within bounds decodes nothing."""
+        return []
+
+
+def window_of(bounds: Bounds, extent: Bounds, shape: tuple[int, int]) -> tuple[slice, slice]:
+    """The rows and columns of a north-up raster that bounds touch."""
+    (west, south, east, north), (height, width) = extent, shape
+    rows = (north - np.array([bounds[3], bounds[1]])) / (north - south) * height
+    columns = (np.array([bounds[0], bounds[2]]) - west) / (east - west) * width
+    return tuple(  # type: ignore[return-value]
+        slice(int(np.clip(np.floor(low), 0, size)), int(np.clip(np.ceil(high), 0, size)))
+        for (low, high), size in ((rows, height), (columns, width))
+    )
 
 
 def height_scale(spelling: str | None, stated: float | None, hints: Hints) -> tuple[float, tuple[str, ...]]:

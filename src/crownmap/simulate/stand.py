@@ -8,7 +8,6 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from crownmap.classify.default.model import DefaultClassifier
 from crownmap.classify.methods import load_classifier
 from crownmap.classify.spectra import reflectance_of
 from crownmap.crowns.table import ID
@@ -133,13 +132,8 @@ class Stand:
     def reflectance(self) -> np.ndarray:
         """(row, column, band) at 1 m in NEON's 426 bands x 10,000, drawn from the bundled model's class statistics."""
         model = load_classifier()
-        assert isinstance(model, DefaultClassifier)
-        assert model.statistics
-        random, statistics = self._random(7), model.statistics
-        means = statistics.means[[model.classes.index(code) for code in self.trees["taxonID"]]]
-        crowns = reflectance_of(
-            means + random.multivariate_normal(np.zeros(means.shape[1]), statistics.within, len(means))
-        )
+        random, (means, within) = self._random(7), model.spectral_statistics(list(self.trees["taxonID"]))
+        crowns = reflectance_of(means + random.multivariate_normal(np.zeros(means.shape[1]), within, len(means)))
         sand = np.interp(model.wavelengths, [400, 700, 1300, 1700, 2400], [0.08, 0.2, 0.34, 0.36, 0.24])
         # Interpolate to NEON's bands, then add back the detail that averaging them again would smooth away.
         spread = np.stack([np.interp(NEON_WAVELENGTHS, model.wavelengths, unit) for unit in np.eye(len(sand))])

@@ -2,6 +2,8 @@
 "use strict";
 const percent = (share) => `${Math.round(100 * share)}%`;
 
+const nameNode = ({ label, italic }) => element(italic ? "i" : "span", {}, label);
+
 function portrait(viewer, crown) {
   const canvas = element("canvas", { width: 240, height: 240 });
   const context = canvas.getContext("2d");
@@ -24,7 +26,7 @@ function portrait(viewer, crown) {
 function spectrumChart(own, typical, name) {
   const canvas = element("canvas", { width: 544, height: 230, className: "spectrum", ariaLabel: "Spectrum" });
   const context = canvas.getContext("2d");
-  const unpack = (text) => [...atob(text)].map((byte) => (byte.charCodeAt(0) / 255) ** 2 * data.fullReflectance);
+  const unpack = (text) => [...atob(text)].map((byte) => (byte === "\0" ? null : ((byte.charCodeAt(0) - 1) / 254) ** 2 * data.fullReflectance));
   const curves = [[typical, "#D55E00", `typical ${name}`], [own, "#1d2622", "this crown"]].filter(([text]) => text);
   const peak = Math.ceil(10 * Math.max(...curves.flatMap(([text]) => unpack(text)), 0.01)) / 10;
   const bands = data.wavelengths, first = bands[0], last = bands.at(-1);
@@ -36,9 +38,9 @@ function spectrumChart(own, typical, name) {
   for (let nm = 500; nm < last; nm += 500) context.fillText(nm + (nm === 500 ? " nm" : ""), x(nm) - 22, 220);
   curves.forEach(([text, colour, label], row) => {
     Object.assign(context, { strokeStyle: colour, fillStyle: colour, textAlign: "right" }).beginPath();
-    // The line breaks where water vapour leaves no bands.
-    const gap = (index) => bands[index] - bands[index - 1] > 2.5 * (bands[1] - first);
-    unpack(text).forEach((value, index) => context[gap(index) ? "moveTo" : "lineTo"](x(bands[index]), y(value)));
+    // The line breaks where water vapour, or the sensor, leaves no bands.
+    const values = unpack(text), gap = (index) => values[index - 1] === null || bands[index] - bands[index - 1] > 2.5 * (bands[1] - first);
+    values.forEach((value, index) => value !== null && context[gap(index) ? "moveTo" : "lineTo"](x(bands[index]), y(value)));
     context.stroke();
     context.fillText(label, 540, 20 + 24 * row);
   });
@@ -76,18 +78,21 @@ function reviewControls(viewer, crown) {
 }
 
 function crownCard(viewer, crown) {
-  const taxon = data.taxa[crown.taxon];
+  const answer = data.groupings[0].entries[crown.groups[0]];
   const [west, south, east, north] = crown.box;
   const facts = [
     crown.height != null && `${crown.height.toFixed(1)} m tall`,
     `${((east - west + north - south) / 2).toFixed(1)} m across`,
     `${crown.area} m²`,
+    crown.conifer != null && `${percent(crown.conifer)} chance conifer`,
     crown.dead != null && `${percent(crown.dead)} chance dead`,
     crown.set && `${crown.set} plausible tax${crown.set > 1 ? "a" : "on"}`,
+    crown.yours ? "Named by you" : crown.sensors && `From ${crown.sensors}`,
   ];
   const compared = crown.likeliest.map(([index]) => data.taxa[index]).find(({ typical }) => typical);
   return [
-    element("h3", {}, element("i", {}, taxon?.label ?? "Tree")),
+    element("h3", {}, nameNode(answer)),
+    answer.common ? element("p", {}, answer.common) : "",
     element("small", {}, crown.id),
     element("div", { className: "portrait" }, portrait(viewer, crown), element("div", {}, ...facts.filter(Boolean).map((fact) => element("p", {}, fact)))),
     likeliestTable(crown),

@@ -1,0 +1,67 @@
+"""What a worker does with a tile or a point file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from crownmap.base.errors import UnreadableFileError
+from crownmap.engine.keys import FileStamp
+from crownmap.engine.steps import Step
+from crownmap.engine.store import Store
+from crownmap.engine.tiles import Tile
+from crownmap.scene.points import PointSource
+from crownmap.scene.unpacking import Piece
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A tile, the key of each of its steps by name, and its files as they were when those keys were made."""
+
+    tile: Tile
+    keys: Mapping[str, str]
+    stamps: Sequence[FileStamp]
+    pieces: Sequence[Piece]
+
+
+def run_task(shared: tuple[Store, Sequence[Step]], task: Task) -> UnreadableFileError | None:
+    """Run and keep the steps that the store lacks. A damaged file is returned, so that other tiles go on."""
+    (store, steps), tile = shared, task.tile
+    results: dict[str, Any] = {}
+
+    def result(step: Step) -> Any:
+        key = task.keys[step.name]
+        if step.name in results:
+            return results[step.name]
+        if key in store:
+            return results.setdefault(step.name, step.from_table(store.read(key), tile))
+        with unchanged(task.stamps):
+            results[step.name] = step.run(tile, *map(result, step.follows))
+        store.write(key, step.to_table(results[step.name]))
+        return results[step.name]
+
+    try:
+        for step in steps:
+            if step.name in task.keys and task.keys[step.name] not in store:
+                result(step)
+    except UnreadableFileError as error:
+        return error
+    return None
+
+
+def unpack_points(_: None, file: tuple[PointSource, str | None]) -> PointSource | UnreadableFileError:
+    """A point file, once it is unpacked in a working CRS."""
+    try:
+        return file[0].unpack(file[1])
+    except UnreadableFileError as error:
+        return error
+
+
+@contextmanager
+def unchanged(stamps: Sequence[FileStamp]) -> Iterator[None]:
+    """Raise if a file has changed by the end of the block. That explains any other error in it, and replaces it."""
+    try:
+        yield
+    finally:
+        for stamp in stamps:
+            stamp.check()

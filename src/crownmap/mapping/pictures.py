@@ -1,0 +1,77 @@
+"""The pictures under a report's map, drawn in the same pass as everything else."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from crownmap.base.crs import Bounds
+from crownmap.engine.engine import Engine
+from crownmap.engine.steps import Step
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.planning import zones_of
+from crownmap.report.pictures import Picture, View, draw_pictures, page_layers, pixel_sizes
+from crownmap.scene.grid import Grid, enclosing, grown, overlap
+from crownmap.scene.scene import Scene
+
+_AROUND_ZONES_M = 10.0  # shown beyond the user's polygons, where the crowns of their trees reach
+
+
+@dataclass(frozen=True)
+class DrawPictures(Step[list[Picture]]):
+    """Each layer of a ground tile, with pixels of these `sizes`."""
+
+    name = "pictures"
+    sizes: Mapping[str, float]
+
+    def applies(self, tile: Tile) -> bool:
+        return bool(self.sizes)
+
+    def settings(self, tile: Tile) -> Any:
+        return self.sizes, _shown(tile)
+
+    def run(self, tile: Tile, *earlier: Any) -> list[Picture]:
+        return draw_pictures(tile.scene, _shown(tile), self.sizes)
+
+    def to_table(self, result: list[Picture]) -> pa.Table:
+        return pa.Table.from_pylist([vars(p) | {"grid": asdict(p.grid), "pixels": p.pixels.tobytes()} for p in result])
+
+    def from_table(self, table: pa.Table, tile: Tile) -> list[Picture]:
+        rows = ((row["layer"], Grid(**row["grid"]), row["pixels"]) for row in table.to_pylist())
+        return [Picture(layer, grid, np.frombuffer(own, np.uint8).reshape(*grid.shape, 4)) for layer, grid, own in rows]
+
+
+def _shown(tile: Tile) -> Bounds:
+    return overlap(grown(tile.core, _AROUND_ZONES_M if zones_of(tile) else 0), tile.scene.bounds) or tile.scene.bounds
+
+
+class Views:
+    """The part of each scene that tiles cover, and the step that draws them."""
+
+    def __init__(self, scenes: Sequence[Scene], tiles: Sequence[Tile]) -> None:
+        self._tiles: dict[tuple[str, Bounds], list[Tile]] = {}
+        for tile in tiles:
+            self._tiles.setdefault(_identity(tile.scene), []).append(tile)
+        self._views = {
+            key: View(scene, enclosing([_shown(tile) for tile in self._tiles[key]]))
+            for scene in scenes
+            if (key := _identity(scene)) in self._tiles
+        }
+        self.all = list(self._views.values())
+        self.step = DrawPictures(pixel_sizes(self.all))
+
+    def of(self, scene: Scene) -> View:
+        """The view of a scene, or of any part of one."""
+        return self._views[_identity(scene)]
+
+    def pictures(self, engine: Engine) -> Iterator[Any]:
+        """The page's layers for each view in turn, once the engine has completed `step`."""
+        for key, view in self._views.items():
+            tiles = filter(self.step.applies, self._tiles[key])
+            yield page_layers(view, (p for tile in tiles for p in engine.result(self.step, tile)), self.step.sizes)
+
+
+def _identity(scene: Scene) -> tuple[str, Bounds]:
+    return scene.name, scene.bounds

@@ -1,0 +1,115 @@
+"""Replacing an earlier run. Only what a run wrote, and nobody has changed since, is ever replaced or deleted."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crownmap.base.companions import per_crs_files, sidecars
+from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import write_json
+from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE, checksum
+
+CORRECTION_FILE = "site-correction.json"
+STORE_FOLDER = ".crownmap"
+_UNFINISHED = Path(STORE_FOLDER, "replacing.json")  # vouches for both runs' files while one takes the other's place
+_COPYING_NS = 50_000_000  # copying or checking out a folder spreads its files' times by about this much
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """By name, the files that earlier runs wrote in a folder: those `intact`, and those `changed` since."""
+
+    folder: Path
+    intact: frozenset[str]
+    changed: frozenset[str]
+
+    @classmethod
+    def of(cls, folder: Path) -> "Earlier":
+        record = _read_json(folder / RECORD_FILE)
+        if not {"format_version", "crownmap_version", "crowns_file"} <= set(record):
+            verdicts = {}
+        elif record["format_version"] == 1:
+            verdicts = _by_time(folder, record)
+        elif record["format_version"] == FORMAT_VERSION:
+            verdicts = _by_hash(folder, {name: [own] for name, own in record.get("outputs", {}).items()})
+            verdicts[RECORD_FILE] = record.get("checksum") == checksum(record)
+        else:
+            raise CrownmapError(f"{folder} holds a run of a later crownmap. Upgrade, or choose another --out.")
+        for name, intact in _by_hash(folder, _read_json(folder / _UNFINISHED)).items():
+            verdicts[name] = intact or verdicts.get(name, False)
+        unedited = frozenset(name for name, intact in verdicts.items() if intact and not _being_edited(folder / name))
+        return cls(folder, unedited, frozenset(verdicts) - unedited)
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse if writing files of these names would lose anything."""
+        in_the_way = [name for name in names if (self.folder / name).exists() and name not in self.intact]
+        if in_the_way:
+            name = in_the_way[0]
+            why = "was changed after the run that wrote it" if name in self.changed else "was not written by a run"
+            others = f" The same goes for {some(in_the_way[1:], 6)}." if in_the_way[1:] else ""
+            raise CrownmapError(
+                f"{self.folder / name} {why}, and would be overwritten.{others} "
+                "Move or delete it, or choose another --out."
+            )
+
+    def make_way(self, scratch: Path, spared: Collection[str]) -> None:
+        """Delete the earlier run, but for the files `spared`, so that the files in `scratch` can move in."""
+        incoming = {file.name: file for file in scratch.iterdir()}
+        self.check(incoming)
+        if kept := sorted(self.changed - set(spared)):
+            warn(f"{some(kept, 6)} in {self.folder} belong to an earlier run. They were changed, so they are kept.")
+        outgoing = sorted(self.intact - set(spared), key=lambda name: name != RECORD_FILE)
+        hashes: dict[str, list[str]] = {}
+        for file in (*incoming.values(), *(self.folder / name for name in outgoing)):
+            hashes.setdefault(file.name, []).append(file_hash(file))
+        write_json(self.folder / _UNFINISHED, hashes)
+        # The earlier record goes first and ours arrives last, so that none vouches for another's files.
+        for name in dict.fromkeys([*outgoing, *incoming]):
+            for file in (self.folder / name, *sidecars(self.folder / name)):
+                file.unlink(missing_ok=True)
+
+    def replaced(self) -> None:
+        """Call once the new files are in place."""
+        (self.folder / _UNFINISHED).unlink()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those that are files of the folder itself: a record may come from anywhere."""
+    return [name for name in names if Path(name).name == name and (folder / name).is_file()]
+
+
+def _by_hash(folder: Path, hashes: dict[str, list[str]]) -> dict[str, bool]:
+    return {name: file_hash(folder / name) in hashes[name] for name in _present(folder, hashes)}
+
+
+def _by_time(folder: Path, record: dict[str, Any]) -> dict[str, bool]:
+    """Format 1 lists no outputs. They follow from its settings, and one newer than the record has been changed."""
+    names = [RECORD_FILE, record["crowns_file"], "probabilities.csv", "species.csv", "report.html"]
+    names += ["aoi.csv"] * ("aoi" in record)
+    names += [CORRECTION_FILE] * bool(record.get("classification", {}).get("site_correction"))
+    if record["crowns_file"].endswith(".parquet") and not (folder / record["crowns_file"]).exists():
+        names += [file.name for file in per_crs_files(folder / record["crowns_file"])]
+    finished = (folder / RECORD_FILE).stat().st_mtime_ns + _COPYING_NS
+    return {name: (folder / name).stat().st_mtime_ns <= finished for name in _present(folder, names)}
+
+
+def _being_edited(path: Path) -> bool:
+    """QGIS holds saved edits to a GeoPackage in a file beside it until it closes the layer."""
+    log = path.with_name(f"{path.name}-wal")
+    return log.is_file() and log.stat().st_size > 0

@@ -1,0 +1,52 @@
+"""`run.json`: what a run did, and which files it wrote."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from crownmap.base.version import __version__
+from crownmap.engine.keys import FileStamp
+
+RECORD_FILE = "run.json"
+FORMAT_VERSION = 2
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """`outputs` has the SHA-256 of each other file that the run wrote, so that a later one can tell them unchanged."""
+
+    format_version: int = FORMAT_VERSION
+    crownmap_version: str = __version__
+    finished: str = field(default_factory=now)
+    complete: bool
+    damaged_files: Sequence[str]
+    sites: Sequence[str]
+    crowns_file: str
+    classification: Mapping[str, Any]
+    delineation: Mapping[str, Any]
+    species_list: FileStamp | None
+    aoi: FileStamp | None
+    findings: Sequence[str]
+    warnings: Sequence[str]
+    note: str
+    summary: Mapping[str, float | None]
+    inputs: Sequence[Mapping[str, Any]]
+    outputs: Mapping[str, str] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, without the files that were not given, and with a checksum of the rest."""
+        content = json.loads(json.dumps({name: value for name, value in asdict(self).items() if value is not None}))
+        return content | {"checksum": checksum(content)}
+
+
+def checksum(content: Mapping[str, Any]) -> str:
+    """A hash of all else in a record, which shows whether someone has edited it."""
+    rest = {name: value for name, value in content.items() if name != "checksum"}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,70 @@
+"""What a crown is called on a map, and the legend of those names. Pages, QGIS's style and plots share it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from crownmap.crowns.columns import our_columns
+from crownmap.flora.taxonomy import OTHER, binomial
+from crownmap.report.palette import DISTINCT, LIFELESS, REST, UNKNOWN
+
+DEAD, UNNAMED = "Dead", "Not named"
+_SET_APART = {DEAD: LIFELESS, OTHER: UNKNOWN, UNNAMED: UNKNOWN}
+_UPRIGHT = (*_SET_APART, "conifer", "broadleaf")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of a legend. `caption` is the label with its common name."""
+
+    label: str
+    common: str
+    caption: str
+    italic: bool
+    colour: str
+
+
+class Legend:
+    """Counts labels batch by batch."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._common: dict[str, str] = {}
+
+    def add(self, table: pd.DataFrame) -> list[str]:
+        """Count the labels in a table's first column, and return them. A second column holds their common names."""
+        labels = table.iloc[:, 0].astype("string").replace("", None).fillna(UNNAMED).tolist()
+        self._counts.update(labels)
+        if table.shape[1] > 1:
+            self._common.update(table.dropna().drop_duplicates().to_numpy(object))
+        return labels
+
+    def entries(self) -> list[Entry]:
+        """The commonest first, each with a colour of its own. More could not be told apart, so the rest share one."""
+        labels = sorted(self._counts, key=lambda label: (label in _SET_APART, -self._counts[label], label))
+        colours = dict(zip(labels, DISTINCT)) | _SET_APART
+        entries = []
+        for label in labels:
+            common = self._common.get(label, "")
+            common = "" if common.casefold() == label.casefold() else common
+            caption = f"{label} ({common})" if common else label
+            entries.append(Entry(label, common, caption, label not in _UPRIGHT, colours.get(label, REST)))
+        return entries
+
+
+def taxon_label(code: str, scientific_names: Mapping[str, str]) -> str:
+    """A taxon's binomial, or its code if it has no name."""
+    name = binomial(scientific_names.get(code, ""))
+    return code if not name else name if " " in name else f"{name} sp."
+
+
+def answers(crowns: pd.DataFrame, scientific_names: Mapping[str, str]) -> pd.DataFrame:
+    """Each crown's label on a map, and its common name: its `name`, or its taxon in a table without that column."""
+    if "name" not in our_columns(crowns):
+        codes = pd.Series(crowns.get("taxonID"), crowns.index, "string").replace("", None)
+        return pd.DataFrame(codes.map(lambda code: taxon_label(code, scientific_names), na_action="ignore"))
+    table = pd.DataFrame(crowns).reindex(columns=["name", "common_name", "is_dead"])
+    dead = table.pop("is_dead").astype("boolean").fillna(False)
+    return pd.DataFrame({"name": table["name"].mask(dead, DEAD), "common_name": table["common_name"].mask(dead)})

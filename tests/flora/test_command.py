@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from affine import Affine
+from helpers import write_raster
+
+from crownmap.flora.expected import flora_within
+from crownmap.flora.lists import read_species_list
+from crownmap.scene.opening import open_scenes
+
+
+def write_heights(path, x, y, crs):
+    write_raster(path, np.full((1, 20, 20), 15, np.float32), Affine(1, 0, x, 0, -1, y), crs)
+
+
+def test_the_printed_list_is_the_written_one(tmp_path, cli):
+    printed = cli("flora", "--at", "32.95,-87.39")
+    cli("flora", "--at", "32.95N 87.39W", "--out", tmp_path / "list.csv")
+    assert printed.out == (tmp_path / "list.csv").read_text()
+    assert "PIPA2,Pinus palustris,longleaf pine,conifer,0." in printed.out
+    assert "TALL" in printed.err
+
+
+def test_each_site_gets_its_own_flora_back(tmp_path, cli):
+    write_heights(tmp_path / "florida_chm.tif", 403_000, 3_284_000, "EPSG:32617")
+    write_heights(tmp_path / "alaska_chm.tif", 467_000, 7_186_000, "EPSG:32606")
+    write_heights(tmp_path / "alps_chm.tif", 423_000, 5_094_000, "EPSG:32632")
+    assert "has nothing at" in cli("flora", tmp_path, "--out", tmp_path / "list.csv").err
+    placed = [scene for scene in open_scenes(tmp_path) if "alps" not in scene.name]
+    assert len(placed) == 2
+    for scene in placed:
+        listed = read_species_list(tmp_path / "list.csv", site=scene.site)
+        assert listed.share_of == pytest.approx(flora_within([(scene.crs, scene.extents)]).share_of)
+
+
+def test_mistakes_are_named(tmp_path, cli):
+    write_heights(tmp_path / "chm.tif", 0, 20, None)
+    assert "Latitude comes first" in cli("flora", "--at", "-87.39,32.95", status=1).err
+    assert "no CRS" in cli("flora", tmp_path, status=1).err
+    assert "either" in cli("flora", status=1).err
+    assert "either" in cli("flora", tmp_path, "--at", "32.95,-87.39", status=1).err
