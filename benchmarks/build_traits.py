@@ -1,6 +1,6 @@
 """Rebuild the model of leaf type and dead crowns, and print its figures on held-out sites.
 
-python benchmarks/build_traits.py [OUT]        about 15 minutes on one core
+python benchmarks/build_traits.py [OUT]        about 10 minutes on one core
 """
 
 import sys
@@ -13,11 +13,11 @@ from traits.examples import all_examples, idtrees_profiles, inventory_trees
 from traits.fitting import chip_scores, fit_dead, fit_height, fit_leaf, profile_scores
 
 from crownmap.classify.traits.model import DEAD, HEIGHT, LEAF, Calibration, TraitModel, log_ratios
-from crownmap.classify.traits.views import DEAD_PIXELS, LEAF_PIXELS, PROFILE_COLUMNS
+from crownmap.classify.traits.views import CHIP_PIXELS, PROFILE_COLUMNS
 from crownmap.models.file import BUNDLED
 from crownmap.models.onnx_graph import export_graph
 
-LEAF_STEPS, DEAD_STEPS, HEIGHT_STEPS, STANDS_PER_SITE = 1000, 1500, 1500, 60
+LEAF_STEPS, DEAD_STEPS, HEIGHT_STEPS, STANDS_PER_SITE = 900, 700, 1500, 60
 PIXELS_M = [0.2, 0.4, 0.6, 1.0]
 # Each fold has a large mixed site, conifer sites and broadleaf ones. The other sites are dealt out in turn.
 FOLDS = (
@@ -43,8 +43,10 @@ def held_out_scores(fit, steps, taught, scored):
 
 
 def leaf_figures(name, table, scores, groups):
-    print(figures.within_sites(table, scores).to_string())
-    return {name: figures.with_interval(figures.balanced_accuracy, table["conifer"], scores > 0, table[groups])}
+    sites = figures.within_sites(table, scores)
+    print(name, sites.to_string(), sep="\n")
+    pooled = figures.with_interval(figures.balanced_accuracy, table["conifer"], scores > 0, table[groups])
+    return {name: f"{pooled}; within sites {sites.loc['mean', 'balanced accuracy']:.2f}"}
 
 
 def colour_figures(table, scores):
@@ -59,8 +61,8 @@ def colour_figures(table, scores):
 
 
 def dead_line(table, scores):
-    """Fitted without NAIP, whose pixels cannot be made finer."""
-    rows = (table["source"] != "naip").to_numpy()
+    """Fitted on the crops, the one set that has both living and dead crowns."""
+    rows = (table["source"] == "crops").to_numpy()
     return figures.dead_line(table[rows], scores[rows])
 
 
@@ -85,9 +87,7 @@ def dead_figures(table, scores):
     return found
 
 
-def graph_of(network, pixels=None):
-    chips = {"chips": torch.rand(2, 3, pixels, pixels), "sides": torch.ones(2, 2)} if pixels else None
-    inputs = chips or {"profiles": torch.ones(2, PROFILE_COLUMNS)}
+def graph_of(network, inputs):
     axes = {name: {0: "crown"} for name in (*inputs, "output")}
     return export_graph(network.to(memory_format=torch.contiguous_format), inputs, axes)
 
@@ -116,13 +116,15 @@ def main(out):
         dead_slope=list(dead_slope),
         dead_offset=list(dead_offset),
         height_slope=figures.evidence_slope(idtrees, by_height),
+        unaided_gains=[figures.unaided_gain(field.table, by_colour[0]), figures.unaided_gain(idtrees, by_height)],
         shared_weight=figures.shared_weight(idtrees, by_colour[0, in_idtrees], by_height),
     )
     print(*(f"{name}: {value}" for name, value in found.items()), calibration, sep="\n")
+    chips = {"chips": torch.ones(2, 3, CHIP_PIXELS, CHIP_PIXELS), "sides": torch.ones(2, 2)}
     graphs = {
-        LEAF: graph_of(fit_leaf(typed, LEAF_STEPS), LEAF_PIXELS),
-        DEAD: graph_of(fit_dead(judged, DEAD_STEPS), DEAD_PIXELS),
-        HEIGHT: graph_of(height_network),
+        LEAF: graph_of(fit_leaf(typed, LEAF_STEPS), chips),
+        DEAD: graph_of(fit_dead(judged, DEAD_STEPS), chips),
+        HEIGHT: graph_of(height_network, {"profiles": torch.ones(2, PROFILE_COLUMNS)}),
     }
     TraitModel(graphs, calibration).to_file({"held_out_sites": found}).save(out)
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from crownmap.classify.traits.views import DARKEST, PIXEL_M
+from crownmap.classify.traits.views import CHIP_PIXELS, DARKEST, PIXEL_M
 
 COARSE_SHARE = 0.2  # of training chips that are shown at a coarser pixel
 COARSEST_M = 0.8
@@ -14,9 +14,9 @@ def as_tensor(stored):
     return torch.from_numpy(stored).float() / 255
 
 
-def middle(chips, pixels):
-    start = (chips.shape[-1] - pixels) // 2
-    return chips[..., start : start + pixels, start : start + pixels]
+def middle(chips):
+    start = (chips.shape[-1] - CHIP_PIXELS) // 2
+    return chips[..., start : start + CHIP_PIXELS, start : start + CHIP_PIXELS]
 
 
 def _filtered(chips, change):
@@ -37,8 +37,8 @@ def coarsened(chips, pixel_m):
     )
 
 
-def varied(chips, sides, pixels, cast, random):
-    """Chips of `pixels` a side and their boxes' sides. `cast` is the spread of each band's gain."""
+def varied(chips, sides, cast, random):
+    """Chips and their boxes' sides. `cast` is the spread of each band's gain."""
 
     def normal(spread, bands=1):
         return torch.from_numpy(random.normal(0, spread, (len(chips), bands, 1, 1))).float()
@@ -48,7 +48,7 @@ def varied(chips, sides, pixels, cast, random):
     # Whole pixels are dropped or repeated, since interpolation would blur the twigs away.
     zoom = np.exp(random.normal(0, 0.12))
     for axis in (2, 3):
-        steps = (np.arange(pixels) - (pixels - 1) / 2) * random.choice([-1, 1]) / zoom + random.uniform(-2, 2)
+        steps = (np.arange(CHIP_PIXELS) - (CHIP_PIXELS - 1) / 2) * random.choice([-1, 1]) / zoom + random.uniform(-2, 2)
         picks = (steps + chips.shape[axis] / 2).astype(int).clip(0, chips.shape[axis] - 1)
         chips = chips.index_select(2, torch.from_numpy(picks)).transpose(2, 3).contiguous()
     sides = sides * zoom * torch.exp(normal(0.15)[:, 0, 0])

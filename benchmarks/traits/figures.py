@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from crownmap.classify.traits.model import log_ratios
+from traits.fitting import even_chances
 
 RESAMPLES = 1000
 MIXED_SITE_TREES = 10  # of each leaf type
@@ -31,6 +32,13 @@ def evidence_slope(table, scores):
     return float(
         minimize_scalar(lambda slope: cross_entropy(table, prior + log_ratios(scores, slope)), bounds=(0, 1)).x
     )
+
+
+def unaided_gain(table, scores):
+    """How much more a score is worth where both leaf types are equally likely beforehand."""
+    signed, weights = np.where(table["conifer"], -scores, scores), even_chances(table, "conifer")
+    best = minimize_scalar(lambda slope: weights @ np.logaddexp(0, log_ratios(signed, slope)), bounds=(0, 1))
+    return float(best.x) / evidence_slope(table, scores)
 
 
 def shared_weight(table, first, second):

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from crownmap.classify.traits.views import DEAD_PIXELS, LEAF_PIXELS
 from traits.cameras import as_tensor, coarsened, cropped, middle, varied
 from traits.examples import CROP_MARGIN_M
 from traits.networks import DeadNetwork, HeightNetwork, LeafNetwork
@@ -12,7 +11,8 @@ from traits.networks import DeadNetwork, HeightNetwork, LeafNetwork
 CAMERAS, CHIPS = 4, 24  # in a batch: several cameras, or its normalisation would undo them
 STAND_LABEL_WEIGHT = 0.4  # against a stem's label
 LEAF_CAST, DEAD_CAST = 0.06, 0.025  # grey against green is much of what marks a dead crown
-DEAD_SHARE = 0.25  # of the chips shown; calibration undoes it
+DEAD_WEIGHT = 2  # dead crowns are few; calibration undoes it
+SOURCE_WEIGHTS = {"crops": 1, "plots": 0.5, "idtrees": 0.5, "naip": 0.25}  # the last three hold only the living
 
 
 def _fit(build, batch, steps, rate, decay):
@@ -23,7 +23,8 @@ def _fit(build, batch, steps, rate, decay):
     for _ in range(steps):
         *inputs, truth = batch(random)
         optimiser.zero_grad()
-        binary_cross_entropy_with_logits(network(*inputs), truth).backward()
+        scores = network(*inputs).view(len(truth), -1)
+        binary_cross_entropy_with_logits(scores, truth[:, None].expand_as(scores)).backward()
         optimiser.step()
         schedule.step()
     return network.eval()
@@ -51,7 +52,7 @@ def fit_leaf(examples, steps):
         # Some crops have no surroundings, and so a lack of them must say nothing.
         bare = torch.from_numpy(random.random((len(chips), 1)) < 0.15)
         chips = cropped(chips, torch.where(bare, sides / 2 + CROP_MARGIN_M, torch.inf))
-        return varied(chips, sides, LEAF_PIXELS, LEAF_CAST, random)
+        return varied(chips, sides, LEAF_CAST, random)
 
     table = examples.table
     chances = even_chances(table, "conifer", np.where(table["field"], 1, STAND_LABEL_WEIGHT))
@@ -61,11 +62,11 @@ def fit_leaf(examples, steps):
 def fit_dead(examples, steps):
     def view(chips, sides, random):
         # Smaller boxes on the same crowns teach that small trees die too.
-        tighter = torch.from_numpy(random.uniform(0.4, 1.4, (len(chips), 1)).clip(max=1)).float()
-        return varied(chips, (sides * tighter).clamp(min=1), DEAD_PIXELS, DEAD_CAST, random)
+        tighter = torch.from_numpy(random.uniform(0.55, 1.3, (len(chips), 1)).clip(max=1)).float()
+        return varied(chips, (sides * tighter).clamp(min=1), DEAD_CAST, random)
 
     table = examples.table
-    chances = even_chances(table, "dead") * np.where(table["dead"], DEAD_SHARE, 1 - DEAD_SHARE)
+    chances = table["source"].map(SOURCE_WEIGHTS) * np.where(table["dead"], DEAD_WEIGHT, 1)
     return _fit(DeadNetwork, _batches(examples, table["dead"], chances, view), steps, 8e-3, 0.05)
 
 
@@ -81,10 +82,9 @@ def fit_height(table, profiles, steps):
 
 @torch.no_grad()
 def chip_scores(network, examples, pixel_m):
-    pixels = DEAD_PIXELS if isinstance(network, DeadNetwork) else LEAF_PIXELS
     parts = np.array_split(np.arange(len(examples.chips)), len(examples.chips) // 128 + 1)
     sides = torch.from_numpy(examples.sides)
-    views = ((middle(coarsened(as_tensor(examples.chips[rows]), pixel_m), pixels), sides[rows]) for rows in parts)
+    views = ((middle(coarsened(as_tensor(examples.chips[rows]), pixel_m)), sides[rows]) for rows in parts)
     return torch.cat([network(*view) for view in views]).numpy()
 
 

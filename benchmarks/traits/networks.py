@@ -2,8 +2,9 @@
 
 import torch
 from torch import nn
+from torch.nn.functional import avg_pool2d, conv2d
 
-from crownmap.classify.traits.views import DEAD_PIXELS, LEAF_PIXELS, PIXEL_M, PROFILE_COLUMNS
+from crownmap.classify.traits.views import CHIP_PIXELS, PIXEL_M, PROFILE_COLUMNS
 from traits.examples import CROP_MARGIN_M
 
 
@@ -28,8 +29,10 @@ def _crown(sides, cells, metres):
     return falls[:, 1, None, :, None] * falls[:, 0, None, None, :]
 
 
-def _mean(values, weights):
-    return (values * weights).mean((2, 3), keepdim=True) / (weights.mean((2, 3), keepdim=True) + 1e-6)
+def _means(layers, zones):
+    """(crown, zone, layer) weighted means."""
+    zones = zones.flatten(2)
+    return zones @ layers.flatten(2).transpose(1, 2) / (zones.sum(2, keepdim=True) + 1e-6)
 
 
 class LeafNetwork(nn.Module):
@@ -50,33 +53,53 @@ class LeafNetwork(nn.Module):
         fine = self.trunk[:3](_packed(centred / spread))
         coarse = self.trunk[3](fine)
         parts = [
-            _mean(fine, _crown(sides, LEAF_PIXELS // 4, 4 * PIXEL_M)),
-            _mean(coarse, _crown(sides, LEAF_PIXELS // 8, 8 * PIXEL_M)),
+            _means(fine, _crown(sides, CHIP_PIXELS // 4, 4 * PIXEL_M)),
+            _means(coarse, _crown(sides, CHIP_PIXELS // 8, 8 * PIXEL_M)),
             coarse.mean((2, 3)),
         ]
-        return self.head(torch.cat([part.flatten(1) for part in parts], 1))[:, 0]
+        return self.head(torch.cat([part.flatten(1) for part in parts], 1)).squeeze(1)
 
 
 class DeadNetwork(nn.Module):
-    """Sees no more around a box than the dead crops show, and not its size: those crops are mostly of large trees."""
+    """The mean of two judges that are trained apart: one of colour statistics, and one of branch patterns.
+
+    Neither sees more around a box than the dead crops show, nor is told its size: those crops are mostly large.
+    """
 
     def __init__(self):
         super().__init__()
-        self.trunk = nn.Sequential(
-            _convolution(3, 16, 4, 2), _convolution(16, 32, 3, 2), _convolution(32, 32), _convolution(32, 48, 1)
-        )
-        self.head = nn.Sequential(nn.Linear(96, 32), nn.ReLU(), nn.Linear(32, 1))
-        # Brightness, then green against red and yellow against blue, which vary much less.
-        self.register_buffer("opponents", torch.tensor([[1.5, 1.5, 1.5], [-15, 15, 0], [4, 4, -8]]).view(3, 3, 1, 1))
+        self.trunk = nn.Sequential(_convolution(3, 16, 4, 2), _convolution(16, 32, 3, 2), _convolution(32, 32))
+        self.by_pattern = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 1))
+        self.by_colour = nn.Sequential(nn.BatchNorm1d(52), nn.Linear(52, 32), nn.SiLU(), nn.Linear(32, 1))
+        # Brightness, then green against red and against blue.
+        self.register_buffer("opponents", torch.tensor([[1 / 3] * 3, [-1, 1, 0], [0, 1, -1]]).view(3, 3, 1, 1))
 
     def forward(self, chips, sides):
-        near = (_offsets(DEAD_PIXELS, PIXEL_M).abs() <= sides[:, :, None] / 2 + CROP_MARGIN_M).float()
+        near = (_offsets(CHIP_PIXELS, PIXEL_M).abs() <= sides[:, :, None] / 2 + CROP_MARGIN_M).float()
         known = torch.sign(chips[:, :1]) * (near[:, 1, None, :, None] * near[:, 0, None, None, :])
-        cells = self.trunk(_packed(nn.functional.conv2d(chips - 0.5, self.opponents) * known))
-        seen = nn.functional.avg_pool2d(known, 4)
-        crown = _crown(sides, DEAD_PIXELS // 4, 4 * PIXEL_M)
-        parts = [_mean(cells, seen * crown * crown), _mean(cells, seen * (1 - crown))]
-        return self.head(torch.cat(parts, 1).flatten(1))[:, 0]
+        statistics, middle = self._statistics(chips, known, sides), (..., slice(4, -4), slice(4, -4))
+        cells = self.trunk(_packed((chips[middle] - 0.5) * (4 * known[middle])))
+        seen, crown = avg_pool2d(known[middle], 4), _crown(sides, cells.shape[-1], 4 * PIXEL_M)
+        patterns = _means(cells, torch.cat([crown * crown, 1 - crown], 1) * seen).flatten(1)
+        scores = torch.cat([self.by_colour(statistics), self.by_pattern(patterns)], 1)
+        return scores if self.training else scores.mean(1)
+
+    def _statistics(self, chips, known, sides):
+        """Of a crown's core, its whole and its surroundings, and the first less the last."""
+        opposed = conv2d(chips, self.opponents)
+        cells = avg_pool2d(opposed, 2)
+        grey, fine = cells[:, :1], opposed[:, :1]
+        colours = torch.cat([grey, cells[:, 1:] / (grey + 0.1)], 1)
+        grain = (avg_pool2d(fine * fine, 2) - grey * grey).abs()
+        light = grey * grey * grey * grey
+        layers = [colours, colours * colours, colours * colours.roll(1, 1), colours * light, light, grain]
+        crown = _crown(sides, CHIP_PIXELS // 2, 2 * PIXEL_M)
+        zones = torch.cat([crown * crown * crown, crown, (1 - crown) * (1 - crown)], 1) * avg_pool2d(known, 2).floor()
+        mean, square, product, lit, light, grain = _means(torch.cat(layers, 1), zones).split([3, 3, 3, 3, 1, 1], 2)
+        spread = torch.sqrt((square - mean * mean).abs() + 1e-5)
+        correlation = (product - mean * mean.roll(1, 2)) / (spread * spread.roll(1, 2))
+        found = torch.cat([mean, lit / (light + 1e-6), spread.log(), correlation, (grain + 1e-5).log()], 2)
+        return torch.cat([found.flatten(1), found[:, 0] - found[:, 2]], 1)
 
 
 class HeightNetwork(nn.Module):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rasterio.transform import from_origin
 
 from crownmap import open_scenes
-from crownmap.classify.traits.reading import read_traits
+from crownmap.classify.traits.reading import conifer_evidence, read_traits
 from crownmap.classify.traits.views import chips_of, profiles_of
 from crownmap.scene.grid import Grid, enclosing, grown
 
@@ -87,10 +87,12 @@ def test_a_spire_is_a_conifer_a_dome_a_broadleaf_and_open_ground_neither(tmp_pat
     heights = np.where(spire < 3, 22 - 4 * spire, 0) + np.where(dome < 6, 22 - 0.12 * dome**2, 0)
     scene = scene_of(tmp_path, "chm.tif", heights[None].astype(np.float32), 1)
     boxes = np.array([[7.5, -13.5, 13.5, -7.5], [24.5, -16.5, 36.5, -4.5], [48, -12, 52, -8]]) + [WEST, NORTH] * 2
-    conifer, broadleaf, ground = traits_in(scene, boxes)[:, BY_HEIGHT]
-    assert conifer > 0.3
-    assert broadleaf < -0.3
-    assert np.isnan(ground)
+    traits = traits_in(scene, boxes)
+    aided, unaided = (conifer_evidence(traits, shares_known=known) for known in (True, False))
+    assert list(np.sign(aided)) == [1, -1, 0]
+    assert list(np.sign(unaided - aided)) == [1, -1, 0]
+    assert abs(unaided[:2]).min() > np.log(2)
+    assert np.isnan(traits[2, BY_HEIGHT])
 
 
 def test_a_living_stand_is_alive_until_a_crown_turns_grey(stand):

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from crownmap.classify.traits.views import DEAD_PIXELS, LEAF_PIXELS
 from crownmap.models.file import BUNDLED, ModelFile, read_model
 from crownmap.models.onnx_graph import run_graph
 
@@ -25,6 +24,7 @@ class Calibration:
     dead_slope: list[float]
     dead_offset: list[float]
     height_slope: float
+    unaided_gains: list[float]  # of colour and of height, where no flora has told what the site holds
     shared_weight: float  # of colour and of height where a crown has both, since they partly say the same
 
 
@@ -46,13 +46,13 @@ class TraitModel:
 
     def dead(self, chips: np.ndarray, sides: np.ndarray, pixel_m: np.ndarray) -> np.ndarray:
         """Probabilities of being dead."""
-        own, start = self.calibration, (LEAF_PIXELS - DEAD_PIXELS) // 2
+        own = self.calibration
         slope, offset = (np.interp(pixel_m, own.pixel_m, values) for values in (own.dead_slope, own.dead_offset))
-        return expit(slope * self._scores(DEAD, chips[..., start:-start, start:-start], sides) + offset)
+        return expit(slope * self._scores(DEAD, chips, sides) + offset)
 
     def _scores(self, name: str, chips: np.ndarray, sides: np.ndarray) -> np.ndarray:
         batches = (slice(start, start + _BATCH) for start in range(0, len(chips), _BATCH))
-        inputs = ({"chips": np.ascontiguousarray(chips[rows]), "sides": sides[rows]} for rows in batches)
+        inputs = ({"chips": chips[rows], "sides": sides[rows]} for rows in batches)
         return np.concatenate([run_graph(self.graphs[name], batch) for batch in inputs])
 
     def to_file(self, about: dict) -> ModelFile:

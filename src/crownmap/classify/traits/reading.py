@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crownmap.classify.traits.model import bundled_model
-from crownmap.classify.traits.views import LEAF_PIXELS, PIXEL_M, chips_of, profiles_of, sides_of
+from crownmap.classify.traits.model import bundled_model, log_ratios
+from crownmap.classify.traits.views import CHIP_PIXELS, PIXEL_M, chips_of, profiles_of, sides_of
 from crownmap.scene.grid import Grid
 from crownmap.scene.scene import Scene
 
@@ -30,8 +30,8 @@ def read_traits(
         pixel_m = _pixel_sizes(scene, boxes, "rgb")
         usable = np.flatnonzero(pixel_m <= COARSEST_PIXEL_M)
         for rows in np.split(usable, range(_CROWNS_AT_ONCE, len(usable), _CROWNS_AT_ONCE)):
-            chips = chips_of(colours, fine, boxes[rows], LEAF_PIXELS)
-            if (seen := chips[:, 0, LEAF_PIXELS // 2, LEAF_PIXELS // 2] > 0).any():
+            chips = chips_of(colours, fine, boxes[rows])
+            if (seen := chips[:, 0, CHIP_PIXELS // 2, CHIP_PIXELS // 2] > 0).any():
                 rows = rows[seen]
                 view = chips[seen], sides_of(boxes[rows]), pixel_m[rows]
                 by_colour[rows], dead[rows] = model.conifer_by_colour(*view), model.dead(*view)
@@ -42,6 +42,16 @@ def read_traits(
             by_height[seen] = model.conifer_by_height(profiles[seen])
     traits[np.isfinite(by_colour + by_height), :2] *= model.calibration.shared_weight
     return traits
+
+
+def conifer_evidence(traits: np.ndarray, *, shares_known: bool) -> np.ndarray:
+    """Each crown's log likelihood ratio of conifer against broadleaf from all of its sensors; 0 where it has none.
+
+    Much of what a crown shows is the look of its whole site. A flora or a list says that already, so the stored ratios
+    leave it out. Without `shares_known` it counts.
+    """
+    gains = 1.0 if shares_known else np.array(bundled_model().calibration.unaided_gains)
+    return log_ratios(np.nan_to_num(traits[:, :2]), gains).sum(axis=1)
 
 
 def _pixel_sizes(scene: Scene, boxes: np.ndarray, *sensors: str) -> np.ndarray:

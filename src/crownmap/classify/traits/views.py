@@ -6,8 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from crownmap.scene.grid import Grid
 
 PIXEL_M = 0.2
-# Chips have one scale, so that texture keeps its meaning. Leaf type shows in the shadows around a crown too.
-LEAF_PIXELS, DEAD_PIXELS = 40, 32
+CHIP_PIXELS = 40  # 8 m: most crowns and their shadows' start, at one scale so that texture keeps its meaning
 DARKEST = 1 / 255  # 0 stands for no data
 _TOP_REACH_CELLS = 3  # the top is sought this near a box's centre, since its corners hold the neighbours
 _RING_EDGES_M = (0.5, 1.5, 2.5, 3.5, 5.0)
@@ -20,7 +19,7 @@ def sides_of(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).astype(np.float32)
 
 
-def chips_of(colours: np.ndarray, grid: Grid, boxes: np.ndarray, pixels: int) -> np.ndarray:
+def chips_of(colours: np.ndarray, grid: Grid, boxes: np.ndarray, pixels: int = CHIP_PIXELS) -> np.ndarray:
     """(crown, band, row, column) squares of colours on `grid` around the boxes' centres, with 0 for no data."""
     rows, columns = _cells((boxes[:, :2] + boxes[:, 2:] + grid.resolution) / 2, grid)
     chips = _squares(colours, rows + 1 - pixels // 2, columns - pixels // 2, pixels)
