@@ -36,7 +36,8 @@ def inspect_scenes(scenes: list[Scene]) -> list[dict[str, Any]]:
 
 
 def _inspect(scene: Scene, cache: Path) -> dict[str, Any]:
-    problems, offsets = [], {}
+    problems: list[str] = []
+    offsets = {}
     try:
         clouds = [replace(source, cache=cache) for source in scene.sources if isinstance(source, PointSource)]
         scene = scene.measured(cloud.unpack(scene.crs) for cloud in clouds)
