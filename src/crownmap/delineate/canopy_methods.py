@@ -18,6 +18,7 @@ from crownmap.delineate.voronoi import nearest_top, trim
 from crownmap.scene.grid import grown
 from crownmap.scene.lattice import FINE_CELL_M
 from crownmap.scene.scene import Scene
+from crownmap.scene.source import Sensor
 
 MAX_WINDOW_M = 50.0
 _WINDOW_M, _WINDOW_PER_M = 1.6, 0.03  # the default window and its growth with height: taller trees are wider
@@ -30,6 +31,7 @@ class CanopyMethod:
     """`window` is the diameter searched for a treetop; by default it grows with height, as 1.6 m + 0.03 h."""
 
     name: ClassVar[str]
+    sensors: ClassVar[tuple[Sensor, ...]] = ("chm", "las")
     tile_size: ClassVar[float] = 500.0
     window: float | None = None
     min_height: float = MIN_TREE_HEIGHT
