@@ -1,109 +1,129 @@
-"""Time and memory of crownmap, beside lidR where Rscript has it.
+"""Time and memory of crownmap, beside release 0.1.0, and beside lidR where Rscript has it.
 
-python benchmarks/speed.py SCRATCH_FOLDER [--rscript PATH] [--only canopy points tile scaling help]
+python benchmarks/speed.py SCRATCH_FOLDER [--rscript PATH] [--only PART...]
 """
 
 import argparse
-import os
-import re
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
-HERE = Path(__file__).parent
-CHM = Path(
-    os.environ.get("CROWNMAP_DATA", HERE / "../../shared/data"), "formats/NEON_D03_OSBS_DP3_399000_3284000_CHM.tif"
-)
-CROWNMAP = [sys.executable, "-m", "crownmap"]
-# The first call loads libraries and compiled kernels, as library(lidR) does; the second is timed.
-IN_PROCESS = """
-import sys, time
-from crownmap import delineator
-from crownmap.mapping.delineation import delineate_to_file
-for _ in range(2):
-    start = time.perf_counter()
-    count, _ = delineate_to_file(sys.argv[2], sys.argv[3], method=delineator(sys.argv[1], window=3), outlines=True)
-print(count, time.perf_counter() - start)
-"""
-SIMULATE = """
-import sys
-from crownmap.simulate.stand import Stand
-from crownmap.simulate.files import write_stand
-write_stand(Stand(size=200, density=900), sys.argv[1], sensors=sys.argv[3:], repeat=int(sys.argv[2]))
+from measuring import CROWNMAP, DATA, HERE, bytes_read, measure, release, simulated
+
+FIRST_RELEASE = "1e34d02"
+CHM = DATA / "formats/NEON_D03_OSBS_DP3_399000_3284000_CHM.tif"
+CANOPY_OPTIONS = ["--window", 3, "--outlines"]
+BY_BAND = """
+import sys, h5py
+with h5py.File(sys.argv[1]) as source, h5py.File(sys.argv[2], "w") as target:
+    source.copy("SIMU/Reflectance/Metadata", target.create_group("SIMU/Reflectance"))
+    old = source["SIMU/Reflectance/Reflectance_Data"]
+    cube = old[()]
+    new = target.create_dataset(old.name, old.shape, old.dtype, chunks=(*old.shape[:2], 1), compression=1)
+    new.attrs.update(old.attrs)
+    for band in range(old.shape[2]):
+        new[:, :, band] = cube[:, :, band]
 """
 
 
-def measure(command, repeats=1):
-    """The best wall seconds, the peak megabytes, and the words printed."""
-    runs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-            words = process.stdout.read().decode().split()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"Failed: {command}")
-        runs.append((time.perf_counter() - start, usage.ru_maxrss / 1024, words))
-    return min(runs)
+class Parts:
+    """Each method is one part of the benchmark."""
 
+    def __init__(self, scratch, rscript):
+        self.scratch, self.rscript, self.out = scratch, rscript, scratch / "out"
+        self.before = release(FIRST_RELEASE, scratch)
 
-def simulated(folder, repeat, *sensors):
-    """A simulated 200 m stand repeated each way. Another process makes it, so that this one stays small."""
-    if not folder.exists():
-        measure([sys.executable, "-c", SIMULATE, folder, repeat, *sensors])
-    return folder
+    def _against_lidr(self, label, method, source, repeats):
+        out = self.scratch / "crowns.gpkg"
+        arguments = ["delineate", source, "--out", out, "--method", method, *CANOPY_OPTIONS]
+        now, before = (measure([*program, *arguments], repeats) for program in (CROWNMAP, self.before))
+        print(f"{label}, {method}: {now.crowns} crowns, {now}\n  0.1.0: {before.crowns} crowns, {before}")
+        if self.rscript:
+            lidr = measure([self.rscript, HERE / "lidr.R", method, source, out], max(repeats // 2, 1))
+            print(f"  lidR: {lidr.printed.split()[-2]} crowns, {lidr}; {lidr.seconds / now.seconds:.1f} times as long")
 
+    def _run(self, source, *options, program=CROWNMAP):
+        return measure([*program, "run", source, "--out", self.out, *options], fresh=self.out)
 
-def against_lidr(label, method, source, scratch, rscript, repeats):
-    out = scratch / "crowns.gpkg"
-    *_, (count, inside) = measure([sys.executable, "-c", IN_PROCESS, method, source, out], repeats)
-    options = ["--out", out, "--method", method, "--window", 3, "--outlines"]
-    whole, memory, _ = measure([*CROWNMAP, "delineate", source, *options], repeats)
-    print(f"{label}, {method}: {count} crowns, {float(inside):.2f} s in process, {whole:.2f} s whole, {memory:.0f} MB")
-    if rscript:
-        r_whole, r_memory, (*_, r_count, r_inside) = measure([rscript, HERE / "lidr.R", method, source, out], repeats)
-        print(f"  lidR: {r_count} crowns, {float(r_inside):.2f} s in process, {r_whole:.2f} s whole, {r_memory:.0f} MB")
-        print(f"  speed-up: {float(r_inside) / float(inside):.1f} in process, {r_whole / whole:.1f} whole")
+    def _tile(self):
+        """The simulated 1 km tile, once every kernel that it needs has been compiled."""
+        small = simulated(self.scratch / "small", 1, "rgb", "chm", "hsi")
+        self._run(small)
+        return simulated(self.scratch / "tile", 5, "rgb", "chm", "hsi"), small
 
+    def canopy(self):
+        self._against_lidr("Real 1 km CHM", "silva2016", CHM, repeats=5)
+        self._against_lidr("Real 1 km CHM", "dalponte2016", CHM, repeats=3)
 
-def timed(label, arguments, out):
-    shutil.rmtree(out, ignore_errors=True)
-    seconds, memory, words = measure([*CROWNMAP, *arguments])
-    count = re.search(r"([\d,]+) (trees on|crowns:)", " ".join(words))[1]
-    print(f"{label}: {count} crowns, {seconds:.1f} s, {memory:.0f} MB")
+    def points(self):
+        cloud = simulated(self.scratch / "points", 4, "las") / "simulated_points.laz"
+        self._against_lidr("5.1 million simulated points", "silva2016", cloud, repeats=1)
+        for name in ("points-whole", "points-far-noise.laz", "points-corridor.laz"):
+            arguments = ["delineate", DATA / "faults" / name, "--out", self.scratch / "crowns.gpkg"]
+            print(f"{name}: {measure([*CROWNMAP, *arguments, '--method', 'silva2016'])}")
+
+    def tile(self):
+        tile, small = self._tile()
+        self._run(small, program=self.before)
+        before, now = self._run(tile, program=self.before), self._run(tile)
+        print(f"run, simulated 1 km tile: {now.crowns} crowns, {now}")
+        print(f"  0.1.0: {before.crowns} crowns, {before}; {before.seconds / now.seconds:.2f} times as long")
+        listed = self.scratch / "species.txt"
+        listed.write_text("Pinus palustris\nQuercus rubra\nAcer rubrum\n")
+        again = measure([*CROWNMAP, "run", tile, "--out", self.out, "--species-list", listed])
+        print(f"  again with a species list: {again}")
+
+    def reads(self):
+        tile, _ = self._tile()
+        cube, run = tile / "simulated_reflectance.h5", [*CROWNMAP, "run", tile, "--out", self.out]
+        listed = self.scratch / "species.txt"
+        listed.write_text("Quercus alba\nLiriodendron tulipifera\n")
+        shutil.rmtree(self.out, ignore_errors=True)
+        for label, options in {"run": [], "resumed": [], "another list": ["--species-list", listed]}.items():
+            read = bytes_read([*run, *options], cube, self.scratch)
+            print(f"Reflectance read, {label}: {read:,} bytes, {read / cube.stat().st_size:.3f} times the file")
+
+    def layouts(self):
+        (tile, _), by_band = self._tile(), self.scratch / "by-band"
+        if not by_band.exists():
+            shutil.copytree(tile, by_band, ignore=shutil.ignore_patterns("*.h5"))
+            name = "simulated_reflectance.h5"
+            measure([sys.executable, "-c", BY_BAND, tile / name, by_band / name])
+        usual, banded, alone = self._run(tile), self._run(by_band), self._run(tile, "--workers", 1)
+        print(f"run, HDF5 chunked by window: {usual}")
+        print(f"  chunked by band: {banded}; {banded.seconds / usual.seconds:.2f} times as long")
+        print(f"  with one worker: {alone}; {alone.seconds / usual.seconds:.2f} times as long")
+
+    def detector(self):
+        images = self._tile()[0].glob("*.tif")
+        cost = measure([*CROWNMAP, "delineate", *images, "--out", self.scratch / "crowns.gpkg"])
+        print(f"Detector, simulated 1 km of RGB and CHM: {cost.crowns} crowns, {cost}")
+
+    def scaling(self):
+        for repeat in (6, 19):
+            cost = self._run(simulated(self.scratch / f"heights{repeat}", repeat, "chm"), "--method", "silva2016")
+            print(f"run, {(repeat / 5) ** 2:.1f} km² of simulated CHM: {cost.crowns} crowns, {cost}")
+
+    def label(self):
+        from label_input import write_label_input
+
+        print(f"label, 100,000 simulated crowns: {measure([*CROWNMAP, *write_label_input(self.scratch / 'label')])}")
+
+    def help(self):
+        print(f"crownmap --help: {measure([*CROWNMAP, '--help'], 5).seconds:.2f} s")
 
 
 def main():
+    names = [name for name in vars(Parts) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--rscript", default=shutil.which("Rscript"))
-    parser.add_argument("--only", nargs="+", default=["canopy", "points", "tile", "scaling", "help"])
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     given = parser.parse_args()
-    scratch, out = given.scratch, given.scratch / "out"
-    scratch.mkdir(parents=True, exist_ok=True)
-    if "canopy" in given.only:
-        for method in ("silva2016", "dalponte2016"):
-            against_lidr("Real 1 km CHM", method, CHM, scratch, given.rscript, repeats=3)
-    if "points" in given.only:
-        cloud = simulated(scratch / "points", 4, "las") / "simulated_points.laz"
-        against_lidr("5.1 million simulated points", "silva2016", cloud, scratch, given.rscript, repeats=1)
-    if "tile" in given.only:
-        tile = simulated(scratch / "tile", 5, "rgb", "chm", "hsi")
-        timed("Detector, simulated 1 km RGB and CHM", ["delineate", *tile.glob("*.tif"), "--out", out / "c.gpkg"], out)
-        timed("run, simulated 1 km tile", ["run", tile, "--out", out], out)
-        print(f"  report.html: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-    if "scaling" in given.only:
-        for repeat in (6, 19):
-            folder = simulated(scratch / f"heights{repeat}", repeat, "chm")
-            timed(
-                f"run, {(repeat / 5) ** 2:.1f} km² of simulated CHM",
-                ["run", folder, "--out", out, "--method", "silva2016"],
-                out,
-            )
-    if "help" in given.only:
-        print(f"crownmap --help: {measure([*CROWNMAP, '--help'], 5)[0]:.2f} s")
+    given.scratch.mkdir(parents=True, exist_ok=True)
+    parts = Parts(given.scratch.absolute(), given.rscript)
+    for name in given.only:
+        getattr(parts, name)()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pytest
 import shapely
 from helpers import assert_same_trees, crowns_in, read_raster, split_raster, write_raster
 
-from crownmap import CrownmapError, find_crowns, map_trees
+from crownmap import CrownmapError, Scene, find_crowns, map_trees
 
 COMMAND = [sys.executable, "-m", "crownmap"]
 SMALL_TILES = ["--method", "silva2016", "--tile-size", "15"]
@@ -44,8 +44,10 @@ def visible(folder):
     return sorted(file.name for file in folder.glob("[!.]*"))
 
 
-def test_species_do_not_depend_on_tiles_or_workers(large, tmp_path):
+def test_species_do_not_depend_on_tiles_or_workers(large, tmp_path, monkeypatch):
     record = map_trees(large.folder, tmp_path / "a", workers=1)
+    for limit in ("executors._MAX_THREADS", "engine._LONG_MAPPING_KM2", "engine._LONG_UNPACKING_BYTES"):
+        monkeypatch.setattr(f"crownmap.engine.{limit}", 0)  # so that the workers are processes
     map_trees(large.folder, tmp_path / "b", tile_size=53, workers=2, file_format="parquet")
     assert_same_trees(crowns_in(tmp_path / "a/crowns.gpkg"), gpd.read_parquet(tmp_path / "b/crowns.parquet"))
     assert json.loads((tmp_path / "b/run.json").read_text())["summary"] == record["summary"]
@@ -197,3 +199,26 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(large, refer
         workers[0].kill()
         assert run.wait(300) == 0
     assert_same_trees(reference, crowns_in(tmp_path / "out/crowns.gpkg"))
+
+
+def test_another_species_list_and_a_finished_run_read_no_pixels(small, tmp_path, monkeypatch):
+    first = map_trees(small.folder, tmp_path / "out")
+    (tmp_path / "list.txt").write_text("Quercus rubra\n")
+    for reader in ("read_rgb", "read_reflectance", "read_height"):
+        monkeypatch.delattr(Scene, reader)
+    monkeypatch.delattr("crownmap.scene.unpacking.Unpacked.pieces")
+    assert map_trees(small.folder, tmp_path / "out")["outputs"]["species.csv"] == first["outputs"]["species.csv"]
+    map_trees(small.folder, tmp_path / "out", species_list=tmp_path / "list.txt")
+    assert set(crowns_in(tmp_path / "out/crowns.gpkg")["taxonID"]) - {"Other"} == {"QURU"}
+
+
+def test_cover_from_colour_alone_does_not_depend_on_tiles(large, tmp_path):
+    whole, tiled = (map_trees(large.files["rgb"], tmp_path / str(size), tile_size=size) for size in (500, 41))
+    assert tiled["summary"] == pytest.approx(whole["summary"], abs=2e-4)
+    assert whole["summary"]["canopy_cover"] == pytest.approx((large.stand.canopy[0] > 2).mean(), abs=0.15)
+
+
+def test_reflectance_over_part_of_the_area_is_reported(large, small, tmp_path, cli):
+    inputs = large.files["chm"], small.files["hsi"]
+    assert "covers only part of site" in cli("run", *inputs, "--out", tmp_path, "--method", "silva2016").err
+    assert "covers only 11% of" in cli("delineate", *inputs, "--out", tmp_path / "found.gpkg").err

@@ -55,6 +55,7 @@ def fields(run):
 
 def test_a_run_over_a_version_1_folder_keeps_every_field(small, tmp_path, cli):
     run = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    (run / "run.json").touch()  # as it was when the run finished; a checkout gives files other times
     small.stand.trees.dissolve().envelope.to_frame("geometry").assign(name="plot").to_file(tmp_path / "aoi.gpkg")
     options = ["--method", "silva2016", "--species-model", FORMATS / "species-1.model", "--aoi", tmp_path / "aoi.gpkg"]
     cli("run", small.folder, "--out", run, *options)

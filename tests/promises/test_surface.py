@@ -1,6 +1,7 @@
 """A program written against a release keeps working."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,12 @@ def test_every_command_line_still_parses(released):
             assert own[1:3] == [repeatable, switch], (command, flag)
             assert required or own == [False, repeatable, switch, default], (command, flag)
         assert not [flag for flag, own in now[command].items() if own[0] and flag not in before], command
+
+
+def test_every_parameter_is_documented():
+    for name, parameters in surface.functions().items():
+        lines = re.findall(r"(?m)^ *([\w, ]+?) : ", getattr(crownmap, name).__doc__)
+        assert {word for line in lines for word in line.split(", ")} >= {own[0] for own in parameters}, name
 
 
 def test_results_keep_their_documented_attributes(small, tmp_path):

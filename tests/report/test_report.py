@@ -148,7 +148,9 @@ def test_the_geopackage_carries_a_style_for_its_species(run):
     with closing(sqlite3.connect(run / "crowns.gpkg")) as database:
         ((layer, style),) = database.execute("SELECT f_table_name, styleQML FROM layer_styles WHERE useAsDefault")
     values = {category.get("value") for category in ElementTree.fromstring(style).iter("category")}
-    assert (layer, values) == ("crowns", {"", *crownmap.read_crowns(run / "crowns.gpkg")[0]["taxonID"]})
+    crowns = crownmap.read_crowns(run / "crowns.gpkg")[0]
+    assert (layer, values) == ("crowns", {"", *crowns["name"].mask(crowns["is_dead"], "Dead").dropna()})
+    assert len(values) > 2
 
 
 def test_one_call_plots_a_scene(small):

@@ -26,27 +26,30 @@ class Task:
 
 def run_task(shared: tuple[Store, Sequence[Step]], task: Task) -> UnreadableFileError | None:
     """Run and keep the steps that the store lacks. A damaged file is returned, so that other tiles go on."""
-    (store, steps), tile = shared, task.tile
+    store, steps = shared
     results: dict[str, Any] = {}
-
-    def result(step: Step) -> Any:
-        key = task.keys[step.name]
-        if step.name in results:
-            return results[step.name]
-        if key in store:
-            return results.setdefault(step.name, step.from_table(store.read(key), tile))
-        with unchanged(task.stamps):
-            results[step.name] = step.run(tile, *map(result, step.follows))
-        store.write(key, step.to_table(results[step.name]))
-        return results[step.name]
 
     try:
         for step in steps:
             if step.name in task.keys and task.keys[step.name] not in store:
-                result(step)
+                _result(step, task, store, results)
     except UnreadableFileError as error:
         return error
     return None
+
+
+def _result(step: Step, task: Task, store: Store, results: dict[str, Any]) -> Any:
+    """A step's result: from `results`, from the store, or made now and put in both."""
+    key = task.keys[step.name]
+    if key in results:
+        return results[key]
+    if key in store:
+        return results.setdefault(key, step.from_table(store.read(key), task.tile))
+    earlier = [_result(before, task, store, results) for before in step.follows]
+    with unchanged(task.stamps):
+        results[key] = step.run(task.tile, *earlier)
+    store.write(key, step.to_table(results[key]))
+    return results[key]
 
 
 def unpack_points(_: None, file: tuple[PointSource, str | None]) -> PointSource | UnreadableFileError:

@@ -20,7 +20,7 @@ _opening = threading.Lock()
 def run_graph(graph: bytes, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
     """A graph's first output, computed on a GPU where ONNX Runtime has one."""
     # Workers run side by side, so each keeps to one core; a lone caller gets them all.
-    threads = 1 if is_on_one_core() or threading.current_thread() is not threading.main_thread() else 0
+    threads = 1 if is_on_one_core() else 0
     with _opening:
         if (graph, threads) not in _sessions:
             if len(_sessions) >= _MAX_SESSIONS:

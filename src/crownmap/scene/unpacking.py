@@ -48,7 +48,7 @@ def make_piece(_: None, piece: Piece) -> UnreadableFileError | None:
     except UnreadableFileError as error:
         return error
     with suppress(CrownmapError), atomic(piece.path) as scratch:  # without room for it, reading is only slower
-        np.save(scratch, values)
+        np.save(scratch, np.ascontiguousarray(values.swapaxes(0, 1)))  # by row, so that a strip lies together
     return None
 
 
@@ -108,7 +108,7 @@ class Unpacked:
         window, values = (slice(0, self.packing.shape[0]), rows, columns), None
         for span in self.packing.spans(rows, columns):
             try:
-                stored = np.load(self._path(span), mmap_mode="r")
+                stored = np.load(self._path(span), mmap_mode="r").swapaxes(0, 1)
             except (OSError, ValueError, EOFError):
                 return None
             values = np.empty(list(map(_length, window)), stored.dtype) if values is None else values
