@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from crownmap.benchmark.crowns import kept_detector, splits
-from crownmap.benchmark.species import Trial
-from crownmap.classify.default.model import DefaultClassifier
+from crownmap.benchmark.species import METHOD, Trial
 from crownmap.classify.features import read_samples
 from crownmap.classify.samples import Samples, concatenated
 from crownmap.crowns.table import ID, boxes_of
@@ -17,11 +16,11 @@ from crownmap.training.plots import Plot
 
 def whole_chain(trial: Trial, extras: Sequence[Sequence[Plot]] = (), steps: int | None = None) -> pd.DataFrame:
     """By site, the shares of labelled trees found at IoU 0.4, and found and given the right taxon."""
-    samples = trial.samples(DefaultClassifier.name)
+    samples = trial.samples(METHOD)
     trees = samples.table.assign(found=False, found_and_named=False)
     for split, fold in zip(splits(trial.plots, trial.folds, extras), sorted(set(trial.folds["fold"]))):
         detector = kept_detector(split.train, trial.out, steps or FRESH_STEPS, trial.seed)
-        classifier = trial.fitted(DefaultClassifier.name, samples[(trees["fold"] != fold).to_numpy()])
+        classifier = trial.fitted(METHOD, samples[(trees["fold"] != fold).to_numpy()])
         matches: list[tuple[str, str]] = []
         parts: list[Samples] = []
         for plot in split.test:

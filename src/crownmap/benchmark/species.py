@@ -1,8 +1,8 @@
 """Cross-validating species classifiers, with the analysis of the competition's paper."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,10 @@ from crownmap.base.files import PathLike, Paths, staged
 from crownmap.base.progress import track
 from crownmap.base.tables import write_table
 from crownmap.classify.classifier import Classifier
-from crownmap.classify.default.model import DefaultClassifier
 from crownmap.classify.methods import METHODS, load_classifier, new_classifier
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples
-from crownmap.classify.site import SiteCorrection
+from crownmap.classify.site import Site
 from crownmap.engine.keys import fingerprint
 from crownmap.flora.taxonomy import genus_of
 from crownmap.score.folds import bootstrap
@@ -24,7 +23,8 @@ from crownmap.score.species import SpeciesScores, score_probabilities
 from crownmap.training.plots import Plot, plot_folds
 from crownmap.training.species import labelled_samples, plot_labels
 
-_DEAD_CUTOFF = 0.15  # three times the share of dead trees in the competition's data
+METHOD = new_classifier().name
+_DRAWS = 200  # of the bootstrap
 _HIDDEN_SENSORS = {
     "reflectance": ("rgb", "chm"),
     "RGB + LiDAR": ("hsi",),
@@ -43,6 +43,7 @@ class Trial:
     out: Path
     seed: int = 0
     backbone: str | None = None
+    _read: dict[str, Samples] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
@@ -58,6 +59,11 @@ class Trial:
 
     def samples(self, method: str) -> Samples:
         """Every labelled tree once, with its `fold` and `block`."""
+        if method not in self._read:
+            self._read[method] = self._samples(method)
+        return self._read[method]
+
+    def _samples(self, method: str) -> Samples:
         classifier = new_classifier(method)
         wavelengths = classifier.usable_wavelengths([plot.scene for plot in self.plots])
         samples = labelled_samples(self.plots, self.labels, wavelengths, classifier.needs)
@@ -68,16 +74,14 @@ class Trial:
     def fitted(self, method: str, samples: Samples) -> Classifier:
         """A classifier trained on these trees: the kept one if it was trained before."""
         classifier = new_classifier(method, seed=self.seed, backbone=self.backbone)
-        settings = {
-            field.name: getattr(classifier, field.name) for field in fields(classifier) if field.name != "model"
-        }
+        settings = {own.name: getattr(classifier, own.name) for own in fields(classifier) if own.name != "model"}
         summaries = [samples.features[name].round(4) for name in ("spectrum", "colour", "structure")]
         labels = samples.table[["taxonID", "scientificName", "dead", "site"]].to_csv()
         path = self.out / "kept" / f"{classifier.name}-{fingerprint(settings, summaries, labels)}.model"
         if not path.exists():
             start = time.process_time()
             classifier.fit(samples)
-            classifier.model.manifest["training_cpu_seconds"] = round(time.process_time() - start, 1)
+            classifier.note(training_cpu_seconds=round(time.process_time() - start, 1))
             classifier.save(path)
         return load_classifier(path)
 
@@ -89,38 +93,41 @@ class Trial:
 
 
 def scored_trees(classifier: Classifier, samples: Samples, *, corrected: bool = True) -> pd.DataFrame:
-    """The rows of `SpeciesScores`, with genus, set and mortality outcomes. Each site is surveyed from its own trees."""
+    """The rows of `SpeciesScores`, with genus and set outcomes. Each site is surveyed from its own trees."""
     parts = []
     for site, rows in samples.table.groupby("site").indices.items():
         trees = samples[rows]
-        columns, probabilities = Naming(classifier, None if corrected else SiteCorrection(site, "", 0)).name(trees)
+        columns, probabilities = Naming(classifier, Site(classifier.survey(trees, site), correct=corrected)).name(trees)
         scored = score_probabilities(probabilities, trees.table["taxonID"], sites=site).trees
         sets, true_genus = columns["taxa_set"].str.split("|"), trees.table["scientificName"].map(genus_of)
         outcomes = {
             "genus_right": (columns["genus"].astype(str) == true_genus).astype(float).where(true_genus != ""),
             "in_set": [truth in own for truth, own in zip(scored["truth"], sets)],
             "set_size": sets.map(len),
-            "dead_probability": columns["dead_probability"],
         }
-        parts.append(scored.assign(**outcomes).join(trees.table[["block", "dead"]]))
+        parts.append(scored.assign(**outcomes).join(trees.table[["block"]]))
     return pd.concat(parts)
+
+
+def with_intervals(trial: str, answer: str, measure: Callable, trees: pd.DataFrame) -> Iterator[tuple]:
+    """Rows of trial, answer, measure, value and the ends of a 95% interval that draws whole blocks."""
+    intervals = bootstrap(lambda rows: measure(trees.iloc[rows]), trees["block"], draws=_DRAWS)
+    for name, value in measure(trees).items():
+        if np.isfinite(value):
+            yield trial, answer, name, value, *intervals[name]
 
 
 def _figures(trees: pd.DataFrame) -> dict[str, float]:
     scores = SpeciesScores(trees)
-    intervals = bootstrap(lambda rows: SpeciesScores(trees.iloc[rows]).headline(), trees["block"], draws=200)
+    intervals = bootstrap(lambda rows: SpeciesScores(trees.iloc[rows]).headline(), trees["block"], draws=_DRAWS)
     figures: dict[str, float] = {}
     for name, value in scores.headline().items():
         figures |= {name: value, f"{name}_low": intervals[name][0], f"{name}_high": intervals[name][1]}
-    judged = trees.dropna(subset=["dead", "dead_probability"])
-    called, dead = judged["dead_probability"] >= _DEAD_CUTOFF, judged["dead"] == 1
     return figures | {
         "calibration_error": scores.calibration_error(),
         "genus_accuracy": trees["genus_right"].mean(),
         "set_coverage": trees["in_set"].mean(),
         "set_size": trees["set_size"].mean(),
-        "dead_precision": dead[called].mean(),
-        "dead_recall": called[dead].mean(),
         "trees": len(trees),
     }
 
@@ -133,9 +140,9 @@ def compare_methods(trial: Trial, methods: Sequence[str] = ()) -> pd.DataFrame:
     for method in [new_classifier(name).name for name in methods or METHODS]:
         samples = trial.samples(method)
         folds = list(trial.held_out(method, samples))
-        seconds = np.mean([model.model.manifest["training_cpu_seconds"] for model, _ in folds])
+        seconds = np.mean([model.manifest.training_cpu_seconds or 0 for model, _ in folds])
         variants = {"": pd.concat(scored_trees(*fold) for fold in folds)}
-        if method == DefaultClassifier.name:
+        if method == METHOD:
             variants["no site correction"] = pd.concat(scored_trees(*fold, corrected=False) for fold in folds)
             for label, hidden in _HIDDEN_SENSORS.items():
                 if all(samples.has(sensor).any() for sensor in ("hsi", "rgb", "chm")):

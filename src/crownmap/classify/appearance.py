@@ -20,6 +20,12 @@ STRUCTURE = (
 )
 COLOUR = ("brightness", "red", "green", "blue", "fine_texture", "coarse_texture")
 COLOUR_NAMES = (*COLOUR, *(f"{name}_contrast" for name in COLOUR))
+# Trained models rest on these, so none can change without a new model format.
+_FINE = 5  # colour pixels a metre
+_STAND_M, _PEAK_M, _SMOOTH_M = 11, 5, 3  # windows of height: the neighbouring crowns, one crown, its branches
+_CANOPY_FROM_M = 1.5  # cover rises from 0 here to 1 a metre higher
+_TWIG_PIXELS, _BRANCH_PIXELS = 3, 9  # windows of the two textures
+_SURROUNDINGS_M = 13  # the window that colour is contrasted with
 
 
 def _blurred(values: np.ndarray, size: int) -> np.ndarray:
@@ -37,10 +43,10 @@ def structure_features(heights: np.ndarray, cover: Cover, bounds: np.ndarray) ->
     layers = [
         heights,
         np.log1p(heights),
-        heights - _blurred(heights, 11),
-        heights - ndimage.maximum_filter(np.nan_to_num(heights), 5),
-        np.log(abs(heights - _blurred(heights, 3)) + 0.1),
-        _blurred(np.clip(heights - 1.5, 0, 1), 11),
+        heights - _blurred(heights, _STAND_M),
+        heights - ndimage.maximum_filter(np.nan_to_num(heights), _PEAK_M),
+        np.log(abs(heights - _blurred(heights, _SMOOTH_M)) + 0.1),
+        _blurred(np.clip(heights - _CANOPY_FROM_M, 0, 1), _STAND_M),
         heights**2,
     ]
     means = cover.mean(np.stack(layers, axis=-1).reshape(-1, len(layers)))
@@ -49,19 +55,27 @@ def structure_features(heights: np.ndarray, cover: Cover, bounds: np.ndarray) ->
     return np.column_stack([means, np.log(sides.prod(axis=1) + 1), np.log(sides.max(axis=1) + 0.5)])
 
 
-def colour_features(scene: Scene, grid: Grid, cover: Cover) -> np.ndarray:
-    """A row for each crown, with the columns of COLOUR_NAMES."""
+def read_colours(scene: Scene, grid: Grid) -> np.ndarray | None:
+    """RGB at 20 cm on the bounds of a 1 m grid; None where there is none."""
     if not scene.near(grid.bounds).files("rgb"):
+        return None
+    return scene.read_rgb(Grid(grid.left, grid.top, 1 / _FINE, grid.width * _FINE, grid.height * _FINE))
+
+
+def colour_features(colours: np.ndarray | None, grid: Grid, cover: Cover) -> np.ndarray:
+    """A row for each crown, with the columns of COLOUR_NAMES."""
+    if colours is None:
         return np.full((cover.crowns, len(COLOUR_NAMES)), np.nan)
 
     def per_metre(values: np.ndarray) -> np.ndarray:
-        rows = values.reshape(grid.height, 5, -1).sum(axis=1, dtype=float)
-        return np.add.reduce([rows[:, start::5] for start in range(5)]) / 25
+        rows = values.reshape(grid.height, _FINE, -1).sum(axis=1, dtype=float)
+        return np.add.reduce([rows[:, start::_FINE] for start in range(_FINE)]) / _FINE**2
 
-    colours = scene.read_rgb(Grid(grid.left, grid.top, 0.2, grid.width * 5, grid.height * 5))
     grey = colours.mean(axis=0)
-    smooth, brightness = _blurred(grey, 3), per_metre(grey)
-    textures = [np.log(per_metre(abs(detail)) + 1e-3) for detail in (grey - smooth, smooth - _blurred(grey, 9))]
+    smooth, brightness = _blurred(grey, _TWIG_PIXELS), per_metre(grey)
+    textures = [
+        np.log(per_metre(abs(detail)) + 1e-3) for detail in (grey - smooth, smooth - _blurred(grey, _BRANCH_PIXELS))
+    ]
     layers = [brightness, *(per_metre(band) / (brightness + 0.02) for band in colours), *textures]
-    layers += [layer - _blurred(layer, 13) for layer in layers]
+    layers += [layer - _blurred(layer, _SURROUNDINGS_M) for layer in layers]
     return cover.mean(np.stack(layers, axis=-1).reshape(-1, len(layers)))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,12 +11,15 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
+from crownmap.classify.beliefs import Beliefs, Candidate
 from crownmap.classify.features import blank_sample
+from crownmap.classify.held import HeldLabels
 from crownmap.classify.manifest import SpeciesManifest
 from crownmap.classify.samples import Place, Samples
-from crownmap.classify.site import SiteCorrection
+from crownmap.classify.site import Site, SiteCorrection
 from crownmap.classify.species_list import SpeciesList
 from crownmap.classify.spectra import reflectance_of
+from crownmap.flora.composition import Composition
 from crownmap.flora.taxonomy import OTHER, genera
 from crownmap.models.file import ModelFile
 from crownmap.scene.bands import IDTREES_WAVELENGTHS, band_weights
@@ -24,7 +27,7 @@ from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
 _MIN_BANDS = 5
-_FLOOR = 1e-5  # no class is impossible, so that one surprise cannot ruin a cross entropy
+_UNIFORM = 0.01  # mixed in, so that no zero ruins a cross entropy
 
 
 @dataclass(kw_only=True)
@@ -32,8 +35,10 @@ class Classifier:
     """Settings before `fit`; afterwards all that was learnt is in `model`, which is what `save` writes."""
 
     name: ClassVar[str]
+    kind: ClassVar[str] = ""  # what its files call it, if not `name`
     needs: ClassVar[tuple[str, ...]] = ("pixels",)  # what `read_samples` must add for prediction
     candidate_wavelengths: ClassVar[np.ndarray] = IDTREES_WAVELENGTHS
+    adaptable: ClassVar[bool] = False
     seed: int = 0
     model: ModelFile = field(default_factory=lambda: ModelFile({}), repr=False)
 
@@ -45,7 +50,7 @@ class Classifier:
 
     def note(self, **facts: Any) -> None:
         """Set fields of the manifest."""
-        self.model.manifest |= replace(self.manifest, **facts).stored()
+        self.model.manifest = replace(self.manifest, **facts).stored()
         self.__dict__.pop("digest", None)
 
     @property
@@ -94,13 +99,17 @@ class Classifier:
             )
         return self.candidate_wavelengths[covered]
 
+    def covered(self, bands: Sequence[float]) -> np.ndarray:
+        """Which of the model's wavelengths a sensor's bands cover."""
+        return band_weights(bands, self.wavelengths).any(axis=1)
+
     def obstacle(self, scene: Scene) -> str | None:
         """Why this model cannot name the scene's crowns, or None if it can."""
         sensors = self.sensors
         if not scene.files(*sensors):
             return f"{scene.name} has no {' or '.join(SENSOR_NAMES[name] for name in sensors)}, which the model needs"
         for source in {source.wavelengths: source for source in scene.files("hsi") if "hsi" in sensors}.values():
-            missing = self.wavelengths[~band_weights(source.wavelengths, self.wavelengths).any(axis=1)]
+            missing = self.wavelengths[~self.covered(source.wavelengths)]
             if len(missing):
                 return (
                     f"the bands of {source.path} do not cover the model's: {len(missing)} of its "
@@ -154,23 +163,68 @@ class Classifier:
         probabilities = np.tile(frequencies / frequencies.sum(), (len(samples), 1))
         if usable.any():
             probabilities[usable] = self._predict(samples[usable])
-        return pd.DataFrame(0.99 * probabilities + 0.01 / len(columns), samples.table.index, columns)
+        return pd.DataFrame((1 - _UNIFORM) * probabilities + _UNIFORM / len(columns), samples.table.index, columns)
 
     def survey(self, canopy: Samples, site: str, place: Place | None = None) -> SiteCorrection | None:
         """How a site departs from the training data; None from a method that cannot tell."""
         return None
 
-    def components(
-        self, samples: Samples, correction: SiteCorrection | None, listed: SpeciesList | None = None
-    ) -> np.ndarray:
-        """Probabilities of the classes, of an unseen species of each genus, and of an unseen genus."""
-        plain, genera = self.predict_proba(samples).to_numpy(), len(set(self.genera))
-        unseen = np.r_[np.full(genera, 1e-6), 1 - 1e-6 * genera]
+    @property
+    def takes_flora(self) -> bool:
+        """Whether it can name the taxa of any flora or list, or only its own classes."""
+        return False
+
+    def composition_without_flora(self) -> Composition | None:
+        """The taxa to name at a place of which no flora or list is known."""
+        return None
+
+    def departure(self, site: Site) -> float:
+        """From 0, at a site like the training data, to 1 at a new one."""
+        return site.correction.departure if site.correction else 0.0
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        """Its classes, an unseen species of each of their genera, and an unseen genus."""
+        classes = [Candidate.labelled(code, self.scientific_names.get(code, "")) for code in self.classes]
+        leaves = {candidate.genus: candidate.leaf_type for candidate in classes}
+        return (*classes, *(Candidate(genus=genus, leaf_type=leaves[genus]) for genus in sorted(leaves)), Candidate())
+
+    def beliefs(self, samples: Samples, site: Site) -> Beliefs:
+        """What each tree may be. The candidates depend on the site alone."""
+        candidates, genera = self.candidates(), len(set(self.genera))
+        plain, unseen = self.predict_proba(samples).to_numpy(), np.r_[np.full(genera, 1e-6), 1 - 1e-6 * genera]
         components = np.hstack([plain[:, :-1], plain[:, -1:] * unseen])
-        if not listed:
-            return components
-        counts = np.array(self.manifest.trees)
-        return listed.reweigh(components, np.r_[0.99 * counts / counts.sum(), 0.01 * unseen], len(counts))
+        if site.composition:
+            counts = np.array(self.manifest.trees)
+            prior = np.r_[(1 - _UNIFORM) * counts / counts.sum(), _UNIFORM * unseen]
+            components = SpeciesList.of(site.composition, candidates).reweigh(components, prior, len(counts))
+        return Beliefs(candidates, components)
+
+    def surveyed_proba(self, samples: Samples) -> pd.DataFrame:
+        """The probabilities of its own classes and of Other, each site being surveyed from the trees given."""
+        table = pd.DataFrame(0.0, samples.table.index, [*self.classes, OTHER])
+        for site, rows in samples.table.groupby("site").indices.items():
+            beliefs = self.beliefs(samples[rows], Site(self.survey(samples[rows], site)))
+            table.iloc[rows] = beliefs.by_class(table.index[rows])[table.columns].to_numpy()
+        return table
+
+    def hold(self, samples: Samples) -> None:
+        """Keep these trees' labels, so that later runs give them back."""
+        known = samples[samples.table["taxonID"].isin([*self.classes, OTHER]).to_numpy()]
+        self.model.arrays |= under("held", asdict(HeldLabels.of(known)))
+        self.__dict__.pop("digest", None)
+
+    def held_labels(self) -> list[HeldLabels]:
+        """The user's own labels, earliest first."""
+        held = HeldLabels.stored(part(self.model.arrays, "held"))
+        return [held] if held else []
+
+    def outside_data(self) -> str:
+        """What it learnt from besides its training plots, in words; '' if nothing."""
+        return ""
+
+    def within_species(self) -> np.ndarray | None:
+        """The covariance of log spectra within a species, if it keeps one."""
+        return None
 
     def caveat(self) -> str | None:
         """Why its sets carry no guarantee even at a familiar site, or None if they do."""
@@ -210,12 +264,6 @@ class Classifier:
     def _predict(self, samples: Samples) -> np.ndarray:
         """Probabilities with a last column for Other."""
         raise NotImplementedError
-
-
-def by_class(components: np.ndarray, classes: list[str], index: pd.Index) -> pd.DataFrame:
-    """Component probabilities with the unseen ones summed as Other, and none zero."""
-    table = np.column_stack([components[:, : len(classes)], components[:, len(classes) :].sum(axis=1)]) + _FLOOR
-    return pd.DataFrame(table / table.sum(axis=1, keepdims=True), index, [*classes, OTHER])
 
 
 def part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

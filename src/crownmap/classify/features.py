@@ -9,10 +9,11 @@ import shapely
 
 from crownmap.base.crs import WGS84, transformer
 from crownmap.base.errors import CrownmapError
-from crownmap.classify.appearance import COLOUR_NAMES, STRUCTURE, colour_features, structure_features
+from crownmap.classify.appearance import COLOUR_NAMES, STRUCTURE, colour_features, read_colours, structure_features
 from crownmap.classify.cover import Cover, cover_of
 from crownmap.classify.samples import Samples, concatenated, ragged
 from crownmap.classify.spectra import log_reflectance, reflectance_of, sunlit_weight
+from crownmap.classify.traits.reading import TRAITS, read_traits
 from crownmap.crowns.table import ID
 from crownmap.scene.grid import Grid, enclosing, grown
 from crownmap.scene.scene import Scene
@@ -48,7 +49,12 @@ def _read_block(
     grid = Grid.covering(grown(around, CONTEXT_M), 1.0)
     cover = cover_of(shapes, grid)
     heights = scene.read_height(grid)
-    features = {"structure": structure_features(heights, cover, bounds), "colour": colour_features(scene, grid, cover)}
+    colours = read_colours(scene, grid)
+    features = {
+        "structure": structure_features(heights, cover, bounds),
+        "colour": colour_features(colours, grid, cover),
+        "traits": read_traits(scene, grid, bounds, colours, heights),
+    }
     reflectance = np.full((grid.height * grid.width, len(wavelengths)), np.nan, np.float32)
     if len(wavelengths) and scene.near(grid.bounds).files("hsi"):
         reflectance = np.ascontiguousarray(scene.read_reflectance(grid, wavelengths).reshape(len(wavelengths), -1).T)
@@ -70,10 +76,16 @@ def _spectral_features(
     """The mean log spectrum and, if asked, each crown's pixels with their weight, share and canopy height."""
     if not len(wavelengths):
         reflectance, wavelengths = np.full((len(reflectance), 1), np.nan), np.zeros(1)
-    sunlit = sunlit_weight(reflectance, wavelengths)
-    features = {"spectrum": cover.mean(log_reflectance(reflectance), sunlit)}
+    known = np.isfinite(reflectance)
+    bands = known.any(axis=0) if known.any() else np.ones(len(wavelengths), bool)  # those that the sensor has
+    seen = reflectance if bands.all() else reflectance[:, bands]
+    sunlit, features = (
+        sunlit_weight(seen, wavelengths[bands]),
+        {"spectrum": np.full((cover.crowns, len(bands)), np.nan)},
+    )
+    features["spectrum"][:, bands] = cover.mean(log_reflectance(seen), sunlit)
     if pixels:
-        keep = np.isfinite(reflectance).all(axis=1)[cover.pixel]
+        keep = known.all(axis=1)[cover.pixel]
         chosen = cover.pixel[keep]
         about = np.column_stack([cover.weight[keep] * sunlit[chosen], cover.share[keep], heights[chosen]])
         features |= {"pixels": cover.split(reflectance[chosen], keep), "pixel_facts": cover.split(about, keep)}
@@ -107,6 +119,7 @@ def pixel_samples(table: pd.DataFrame, pixels: Sequence[np.ndarray], wavelengths
         "pixel_facts": ragged([np.column_stack([w, np.ones(len(w)), w * np.nan]) for w in sunlit]),
         "structure": np.full((len(table), len(STRUCTURE)), np.nan),
         "colour": np.full((len(table), len(COLOUR_NAMES)), np.nan),
+        "traits": np.full((len(table), len(TRAITS)), np.nan),
         "chips": ragged([np.empty((0, 3, CHIP_PIXELS, CHIP_PIXELS), np.float32)] * len(table)),
         "returns": ragged([np.empty(0)] * len(table)),
     }
@@ -117,7 +130,7 @@ def pixel_samples(table: pd.DataFrame, pixels: Sequence[np.ndarray], wavelengths
 def blank_sample(wavelengths: np.ndarray) -> Samples:
     """One tree with a flat spectrum."""
     bands = wavelengths if len(wavelengths) else np.zeros(1)
-    return pixel_samples(pd.DataFrame({"site": [""]}), [np.full((2, len(bands)), 0.1, np.float32)], bands)
+    return pixel_samples(pd.DataFrame({"site": [""], "plot": ""}), [np.full((2, len(bands)), 0.1, np.float32)], bands)
 
 
 def feature_table(samples: Samples) -> tuple[pd.DataFrame, pd.DataFrame]:

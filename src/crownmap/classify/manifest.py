@@ -6,6 +6,23 @@ from typing import Any, Self
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """The accuracy on labelled trees that were left out in turn; `before` is that of the model that was adapted."""
+
+    trees: int
+    accuracy: float
+    spatial: bool
+    before: float | None = None
+
+    def in_words(self) -> str:
+        how = "in spatial blocks" if self.spatial else "at random, which flatters, since neighbours look alike"
+        text = f"Held-out accuracy: {self.accuracy:.2f} on {self.trees:,} labelled trees, left out {how}."
+        if self.before is None:
+            return text
+        return f"{text} Before adapting: {self.before:.2f}. Trees chosen for being wrong or doubtful understate both."
+
+
+@dataclass(frozen=True)
 class SpeciesManifest:
     """The manifest of a species model. The fields that may be None belong to some methods only."""
 
@@ -22,6 +39,10 @@ class SpeciesManifest:
     typical_misfit: float | None = None  # of held-out trees' spectra
     calibration_folds: str | None = None  # 'spatial' or 'random'
     adapted_from: str | None = None  # the digest of the model that was adapted
+    base: dict[str, Any] | None = None  # that model's manifest, as it was stored
+    labelled: list[str] | None = None  # the classes that it was adapted with
+    library_trees: dict[str, int] | None = None  # by site, the trees of the spectral library
+    held_out: HeldOut | None = None
     backbone: str | None = None
     training_cpu_seconds: float | None = None
     cross_validation: dict[str, float] | None = None
@@ -29,7 +50,8 @@ class SpeciesManifest:
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
         """From a model file's JSON, which stays as it is, because the model's digest is taken of it."""
-        return cls(**{own.name: stored[own.name] for own in fields(cls) if own.name in stored})
+        known = {own.name: stored[own.name] for own in fields(cls) if own.name in stored}
+        return cls(**known | ({"held_out": HeldOut(**stored["held_out"])} if "held_out" in stored else {}))
 
     def stored(self) -> dict[str, Any]:
         """As a model file's JSON."""

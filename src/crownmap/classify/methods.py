@@ -4,6 +4,8 @@ from typing import Any
 
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
+from crownmap.classify.adapted.model import AdaptedClassifier
+from crownmap.classify.anywhere.model import AnywhereClassifier
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.competition.fujitsu import Fujitsu
 from crownmap.classify.competition.intellisense_cau import IntellisenseCau
@@ -17,6 +19,8 @@ METHODS: dict[str, type[Classifier]] = {
     kind.name: kind
     for kind in (DefaultClassifier, StanfordCcb, MasJalapenos, JeepersTreepers, Fujitsu, IntellisenseCau)
 }
+_KINDS = METHODS | {kind.kind: kind for kind in (AnywhereClassifier, AdaptedClassifier)}
+_BUNDLED = BUNDLED / "species.model"
 
 
 def new_classifier(method: str | None = None, *, seed: int = 0, backbone: str | None = None) -> Classifier:
@@ -29,12 +33,26 @@ def new_classifier(method: str | None = None, *, seed: int = 0, backbone: str | 
 
 
 def load_classifier(path: PathLike | Classifier | None = None) -> Classifier:
-    """A saved species model, by default the bundled one."""
+    """Open a species model.
+
+    Parameters
+    ----------
+    path : path or model, optional
+        A file that `save`, `crownmap train species` or `crownmap adapt` wrote, in this release or an earlier one. By
+        default, the bundled model. A model is returned as it is.
+
+    Returns
+    -------
+    model
+        With `classes`, `scientific_names` and `save`. The bundled model's `classes` are those of its training plots;
+        elsewhere it takes them from the flora.
+    """
     if isinstance(path, Classifier):
         return path
-    path = path or BUNDLED / "species.model"
+    path = path or _BUNDLED
     model = read_model(path, "species")
     with interpreting(path):
-        classifier = METHODS[model.manifest["method"]](seed=model.manifest["seed"], model=model)
-        classifier.self_check()
+        classifier = _KINDS[model.manifest["method"]](seed=model.manifest["seed"], model=model)
+        if path != _BUNDLED:
+            classifier.self_check()
     return classifier

@@ -1,106 +1,171 @@
-"""From a classifier's probabilities to the columns of a species map."""
+"""From a classifier's beliefs to the columns of a species map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from crownmap.base.errors import CrownmapError
-from crownmap.classify.classifier import Classifier, by_class
-from crownmap.classify.default.hierarchy import genus_matrix
-from crownmap.classify.samples import Samples
-from crownmap.classify.site import Finding, SiteCorrection
-from crownmap.classify.species_list import SpeciesList
-from crownmap.flora.taxonomy import OTHER
+from crownmap.classify.beliefs import Beliefs, Candidate
+from crownmap.classify.classifier import Classifier
+from crownmap.classify.features import blank_sample
+from crownmap.classify.samples import SUMMARIES, Samples
+from crownmap.classify.site import Finding, Site, SiteCorrection
+from crownmap.crowns.columns import RANKS, conformed
+from crownmap.flora.taxa import taxon_of
+from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER, binomial
 
-TEXT_COLUMNS = ("taxonID", "scientificName", "genus", "taxa_set")
-SPECIES_COLUMNS = (
-    "taxonID",
-    "scientificName",
-    "probability",
-    "genus",
-    "genus_probability",
-    "dead_probability",
-    "taxa_set",
-)
+SAFE = 0.5  # an answer is given as `name` only if it is more likely right than wrong
+DEAD = 0.5
+_SPECIFIC_COLUMNS = ["taxonID", "scientificName", "probability", "genus", "genus_probability", "taxa_set"]
 
 
 @dataclass(frozen=True)
 class Naming:
-    """A classifier with what is known of the site. `coverage` is the probability that `taxa_set` holds the truth."""
+    """A classifier with what is known of the site.
+
+    `coverage` is the probability that `taxa_set` holds the truth. Without `species`, answers stop at the leaf type.
+    """
 
     classifier: Classifier
-    correction: SiteCorrection | None = None
-    listed: SpeciesList | None = None
+    site: Site = field(default_factory=Site)
     coverage: float = 0.9
+    species: bool = True
     findings: tuple[Finding, ...] = ()
 
-    def __post_init__(self) -> None:
-        if not 0 < self.coverage < 1:
-            raise CrownmapError(f"The coverage must lie between 0 and 1, such as 0.9, not {self.coverage:g}.")
+    @cached_property
+    def _candidates(self) -> list[Candidate]:
+        nobody = blank_sample(self.classifier.wavelengths)[np.arange(0)]
+        beliefs = self.classifier.beliefs(nobody, self.site)
+        return [candidate for candidate in beliefs.candidates if candidate.code != OTHER and self.species]
 
     @property
     def classes(self) -> list[str]:
         """The columns of the probabilities, before Other."""
-        return self.classifier.classes
+        return [candidate.code for candidate in self._candidates]
 
     @property
     def scientific_names(self) -> dict[str, str]:
-        return self.classifier.scientific_names
+        return {candidate.code: candidate.name for candidate in self._candidates if candidate.name}
+
+    @property
+    def correction(self) -> SiteCorrection | None:
+        return self.site.correction
 
     @property
     def departure(self) -> float:
         """From 0, at a site like the training data, to 1 at a new one."""
-        return self.correction.departure if self.correction else 0.0
+        return self.classifier.departure(self.site)
 
     def typical_reflectance(self) -> pd.DataFrame:
         """A spectrum for each class that has one, with wavelengths as columns."""
-        return self.classifier.typical_reflectance()
+        typical = self.classifier.typical_reflectance()
+        return typical[typical.index.isin(self.classes)]
 
     def caveat(self) -> str | None:
         """Why the sets' guarantee does not apply, or None if it does."""
         if self.departure:
             return "the site departs from the training data"
-        if caveat := self.classifier.caveat():
-            return caveat
-        return "a species list changes the probabilities that they were calibrated on" if self.listed else None
+        listed = "a species list changes the probabilities that they were calibrated on" if self.site.listed else None
+        return self.classifier.caveat() or listed
 
     def name(self, samples: Samples) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The species columns, and every class's probability, both indexed by id."""
-        classifier, index = self.classifier, samples.table.index
-        classes, members = classifier.classes, genus_matrix(classifier.genera)
-        correction = self.correction or classifier.survey(samples, "")
-        components, dead = classifier.components(samples, correction, self.listed), classifier.dead_probability(samples)
-        cutoffs = np.full(len(samples), np.nan)
-        if not replace(self, correction=correction).caveat():
-            cutoffs = classifier.set_cutoffs(samples, self.coverage)
-        probabilities = by_class(components, classes, index)
-        values = probabilities.to_numpy()
-        by_genus = components[:, : len(classes)] @ members + components[:, len(classes) : -1]
-        by_genus = np.column_stack([by_genus, components[:, -1]])
-        best = probabilities.columns[values.argmax(axis=1)]
-        genus_names = np.array([*sorted(set(classifier.genera)), OTHER], object)
-        # A named tree keeps its own genus; for Other, the likeliest genus is often the most that can be said.
-        own_genus = np.append(members.argmax(axis=1), -1)[values.argmax(axis=1)]
-        genus = np.where(own_genus < 0, by_genus.argmax(axis=1), own_genus)
-        columns = {
-            "taxonID": best,
-            "scientificName": [classifier.scientific_names.get(code) for code in best],
-            "probability": values.max(axis=1).round(4),
-            "genus": genus_names[genus],
-            "genus_probability": np.maximum(
-                by_genus[np.arange(len(genus)), genus], values.max(axis=1) * (own_genus >= 0)
-            ).round(4),
-            "dead_probability": dead.round(4),
-            "taxa_set": self._sets(probabilities, cutoffs),
-        }
-        return pd.DataFrame(columns, index).astype(dict.fromkeys(TEXT_COLUMNS, "string")), probabilities
+        index, dead = samples.table.index, self._dead_probability(samples)
+        beliefs, own = self._with_held_labels(self.classifier.beliefs(samples, self.site), samples, dead)
+        probabilities = beliefs.by_class(index)
+        conifer, sensors = beliefs.conifer(expit(samples.conifer_evidence())), self._sensors(samples)
+        columns = _likeliest(beliefs, probabilities).assign(
+            leaf_type=pd.Series(np.where(conifer > 0.5, CONIFER, BROADLEAF), index).mask(conifer.round(4) == 0.5),
+            conifer_probability=conifer.round(4),
+            dead_probability=dead.round(4),
+            is_dead=pd.Series(dead.round(4) >= DEAD, index, "boolean").mask(np.isnan(dead)),
+            taxa_set=self._sets(probabilities, samples),
+            sensors=sensors,
+            user_label=own,
+        )
+        if not self.species:
+            columns, probabilities = columns.drop(columns=_SPECIFIC_COLUMNS), pd.DataFrame({OTHER: 1.0}, index)
+        columns = conformed(columns, "species")
+        # With no data under it, a tree's probabilities are the flora's alone, and no answer of its own.
+        answer = _safe_answer(columns, beliefs)[pd.notna(sensors) | own]
+        return conformed(columns.assign(**dict(answer.items())), "species"), probabilities
 
-    def _sets(self, probabilities: pd.DataFrame, cutoffs: np.ndarray) -> list[str]:
+    def _dead_probability(self, samples: Samples) -> np.ndarray:
+        """By the picture; without one, by what the model learnt of dead trees, which holds only on like flights."""
+        dead = samples.trait("dead").astype(float)
+        if not self.departure and (unknown := np.isnan(dead)).any():
+            dead[unknown] = self.classifier.dead_probability(samples[unknown])
+        return dead
+
+    def _with_held_labels(self, beliefs: Beliefs, samples: Samples, dead: np.ndarray) -> tuple[Beliefs, np.ndarray]:
+        """Beliefs made certain of what the user said, and of which trees. What was said of being dead goes in `dead`."""
+        probabilities, own = beliefs.probabilities.copy(), np.zeros(len(samples), bool)
+        for held in self.classifier.held_labels():
+            found = held.find(samples)
+            rows, labels = np.flatnonzero(found >= 0), found[found >= 0]
+            allowed = (held.codes[labels, None] == beliefs.codes.astype(str)) * (beliefs.probabilities[rows] + 1e-12)
+            probabilities[rows], own[rows] = allowed / allowed.sum(axis=1, keepdims=True), True
+            dead[rows] = np.where(np.isnan(held.dead[labels]), dead[rows], held.dead[labels])
+        return Beliefs(beliefs.candidates, probabilities), own
+
+    def _sensors(self, samples: Samples) -> np.ndarray:
+        """The sensors that each tree has and that the model uses, joined by '|'; None if there is none."""
+        has = {"hsi": samples.has_bands() if self.classifier.takes_flora else samples.has("hsi")}
+        code = sum(
+            (has.get(sensor, samples.has(sensor)) & (sensor in self.classifier.sensors)) << bit
+            for bit, sensor in enumerate(SUMMARIES)
+        )
+        spelt = ["|".join(sensor for bit, sensor in enumerate(SUMMARIES) if own >> bit & 1) for own in range(1, 8)]
+        return np.array([None, *spelt], object)[code]
+
+    def _sets(self, probabilities: pd.DataFrame, samples: Samples) -> list[str]:
         """Taxa, likeliest first: those above the cutoff or, without one, as many as add up to the coverage."""
         order = np.argsort(-probabilities.to_numpy(), axis=1, kind="stable")
         ranked = np.take_along_axis(probabilities.to_numpy(), order, axis=1)
-        by_mass = (ranked.cumsum(axis=1) < self.coverage).sum(axis=1) + 1
-        sizes = np.where(np.isnan(cutoffs), by_mass, (ranked >= cutoffs[:, None]).sum(axis=1)).clip(1)
+        sizes = (ranked.cumsum(axis=1) < self.coverage).sum(axis=1) + 1
+        if not self.caveat():
+            cutoffs = self.classifier.set_cutoffs(samples, self.coverage)
+            sizes = np.where(np.isnan(cutoffs), sizes, (ranked >= cutoffs[:, None]).sum(axis=1)).clip(1)
         codes = probabilities.columns.to_numpy(object)[order]
         return ["|".join(row[:size]) for row, size in zip(codes, sizes)]
+
+
+def _likeliest(beliefs: Beliefs, probabilities: pd.DataFrame) -> pd.DataFrame:
+    """Each tree's likeliest class, and a genus."""
+    values, by_genus = probabilities.to_numpy(), beliefs.by_genus()
+    classes = [*(candidate for candidate in beliefs.candidates if candidate.code != OTHER), Candidate()]
+    best = values.argmax(axis=1)
+    # A named tree keeps its own genus, unless another is probably right; for Other it is the likeliest.
+    own = by_genus.columns.get_indexer([candidate.genus for candidate in classes])[best]
+    genera = by_genus.to_numpy()
+    genus = np.where((own < 0) | (genera.max(axis=1) > SAFE), genera.argmax(axis=1), own)
+    of_genus = np.maximum(genera[np.arange(len(genus)), genus], values.max(axis=1) * (genus == own))
+    columns = {
+        "taxonID": probabilities.columns[best],
+        "scientificName": np.array([candidate.name or None for candidate in classes], object)[best],
+        "probability": values.max(axis=1).round(4),
+        "genus": by_genus.columns[genus],
+        "genus_probability": of_genus.round(4),
+    }
+    return pd.DataFrame(columns, probabilities.index)
+
+
+def _safe_answer(columns: pd.DataFrame, beliefs: Beliefs) -> pd.DataFrame:
+    """`name`, `rank` and `common_name`: the species, else the genus, else the leaf type."""
+    # A class that names only a genus is no species. A user's code with no scientific name is its own name.
+    species = {own.code: binomial(own.name) or own.code for own in beliefs.candidates if own.code != OTHER}
+    species = {code: name for code, name in species.items() if " " in name or name == code}
+    answers = (
+        columns["taxonID"].map(species).where(columns["probability"] > SAFE),
+        columns["genus"].where(columns["genus_probability"] > SAFE).replace(OTHER, pd.NA),
+        columns["leaf_type"],
+    )
+    known = [answer.notna().to_numpy() for answer in answers]
+    name = pd.Series(np.select(known, [answer.to_numpy(object) for answer in answers], None), columns.index, object)
+    named = {candidate.genus for candidate in beliefs.candidates if candidate.name or candidate.code == OTHER}
+    taxa = {text: taxon_of(text) for text in name.dropna().unique() if text.partition(" ")[0] in named}
+    common = {CONIFER: CONIFER, BROADLEAF: BROADLEAF} | {text: t.common_name or None for text, t in taxa.items() if t}
+    rank = np.select(known, np.array(RANKS, object), None)
+    return pd.DataFrame({"name": name, "rank": rank, "common_name": name.map(common)}, columns.index)

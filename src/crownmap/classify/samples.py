@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crownmap.classify.traits.reading import TRAITS
+
 Place = tuple[float, float]  # longitude and latitude
+LOG_HEIGHT, LOG_WIDTH = 1, -1  # columns of the structure
+_TRAIT_SENSORS = ("rgb", "chm", "rgb")
 SUMMARIES = {"hsi": "spectrum", "rgb": "colour", "chm": "structure"}
 
 
@@ -44,9 +48,34 @@ class Samples:
         """Which trees have 'hsi', 'rgb' or 'chm' (height from any source)."""
         return np.isfinite(self.features[SUMMARIES[sensor]]).all(axis=1)
 
+    def has_bands(self) -> np.ndarray:
+        """Which trees have reflectance at any of the wavelengths; `has` asks for all."""
+        return np.isfinite(self.features["spectrum"]).any(axis=1)
+
+    def has_data(self) -> np.ndarray:
+        """Which trees any sensor saw."""
+        return self.has_bands() | self.has("rgb") | self.has("chm")
+
+    def widths(self) -> np.ndarray:
+        """About the longer side of each crown's box, in metres."""
+        return np.exp(self.features["structure"][:, LOG_WIDTH])
+
+    def trait(self, name: str) -> np.ndarray:
+        """One of `TRAITS` for each tree; NaN where its sensor is missing."""
+        return self.features["traits"][:, TRAITS.index(name)]
+
+    def conifer_evidence(self) -> np.ndarray:
+        """The log likelihood ratio of conifer to broadleaf, from colour and heights; 0 without either."""
+        return np.nan_to_num(self.trait("conifer_by_colour")) + np.nan_to_num(self.trait("conifer_by_height"))
+
+    def summaries(self) -> "Samples":
+        """Without the ragged features."""
+        return replace(self, features={name: v for name, v in self.features.items() if v.dtype != object})
+
     def without(self, *sensors: str) -> "Samples":
         """The same trees as if these sensors had not flown."""
         hidden = {SUMMARIES[sensor]: self.features[SUMMARIES[sensor]] * np.nan for sensor in sensors}
+        hidden["traits"] = np.where(np.isin(_TRAIT_SENSORS, sensors), np.nan, self.features["traits"])
         return replace(self, features=self.features | hidden)
 
     def pooled(self) -> "Samples":

@@ -1,18 +1,26 @@
 """What the user chose about species, and from that the naming of each site. No pixels are read here."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, CrownmapWarning, some, warn
 from crownmap.base.files import PathLike
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.methods import load_classifier
-from crownmap.classify.naming import Naming
+from crownmap.classify.naming import DEAD, Naming
 from crownmap.classify.samples import Place, Samples
-from crownmap.classify.site import Finding, SiteCorrection, read_corrections, write_corrections
-from crownmap.classify.species_list import SpeciesList, read_species_list
+from crownmap.classify.site import Finding, Site, SiteCorrection, read_corrections, write_corrections
+from crownmap.flora.composition import Composition
+from crownmap.flora.expected import flora_at, flora_within
+from crownmap.flora.lists import read_species_list
+from crownmap.flora.taxa import taxon_of
+from crownmap.flora.taxonomy import OTHER
+from crownmap.scene.scene import Scene
+
+_FAR = 0.67  # of departure, from which a site is said to depart far
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,8 @@ class SpeciesSettings:
     """`saved` holds corrections to reuse; `correct` is False to leave the spectra as they are."""
 
     classifier: Classifier
-    listed: SpeciesList | None
+    species_list: Path | None
+    listed: Composition | None  # all its sites together
     saved: dict[str, SiteCorrection]
     correct: bool
     coverage: float
@@ -41,34 +50,72 @@ class SpeciesSettings:
         if not 0 < coverage < 1:
             raise CrownmapError(f"The coverage must lie between 0 and 1, such as 0.9, not {coverage:g}.")
         classifier = load_classifier(model)
-        listed = read_species_list(species_list, classifier) if species_list else None
-        saved = read_corrections(correction) if not isinstance(correction, bool) and Path(correction).exists() else {}
-        if any(site.model != classifier.digest for site in saved.values()):
-            raise CrownmapError(f"{correction} was estimated for another species model. Delete it, or name a new file.")
-        return cls(classifier, listed, saved, bool(correction), coverage, flora, species)
+        listed, saved = None, {}
+        if species_list:
+            with warnings.catch_warnings(action="ignore", category=CrownmapWarning):  # each site raises its own
+                listed = _read_list(species_list, classifier, None)
+        if not isinstance(correction, bool):
+            file = _correction_file(correction, classifier)
+            saved = read_corrections(file) if file.exists() else {}
+            if file != Path(correction):
+                warn(f"{correction} was made for another species model, and is kept as it is. This one's is {file}.")
+        return cls(
+            classifier,
+            Path(species_list) if species_list else None,
+            listed,
+            saved,
+            bool(correction),
+            coverage,
+            flora,
+            species,
+        )
 
-    def naming_for(self, site: str, canopy: Samples, place: Place | None) -> Naming:
-        """How to name a site's crowns, given an evenly spread sample of them, which may be empty."""
-        correction = self.saved.get(site) or self.classifier.survey(canopy, site, place)
-        if correction and not self.correct:
-            correction = replace(correction, mean_spectrum=())
-        naming, findings = Naming(self.classifier, correction, self.listed, self.coverage), []
-        if self.saved and site not in self.saved:
-            text = f"The saved correction has no site named {site}, so one was estimated. --site sets the name."
+    def naming_for(self, site: str, canopy: Samples, place: Place | None, scenes: Sequence[Scene] = ()) -> Naming:
+        """How to name a site's crowns, given an evenly spread sample of them, which may be empty.
+
+        The flora is that of the `scenes`' whole area, as `crownmap flora` prints it, or without them that of the place.
+        """
+        classifier, place = self.classifier, place or canopy.place
+        living = canopy[~(canopy.trait("dead") >= DEAD)]
+        correction = self.saved.get(site) or classifier.survey(living, site, place)
+        by_place = classifier.takes_flora and bool(self.flora or self.listed)
+        composition = _read_list(self.species_list, classifier, site) if self.species_list else None
+        if by_place and not composition:
+            composition = _flora(scenes, place) or classifier.composition_without_flora()
+        known = Site(correction, in_codes_of(classifier, composition), place, by_place, bool(self.listed), self.correct)
+        naming = Naming(classifier, known, self.coverage, self.species)
+        return replace(naming, findings=tuple(self._findings(site, naming)))
+
+    def _findings(self, name: str, naming: Naming) -> list[Finding]:
+        site, findings = naming.site, []
+        if self.saved and name not in self.saved:
+            text = f"The saved correction has no site named {name}, so one was estimated. --site sets the name."
             findings.append(Finding(text, warning=True))
-        if correction:
-            findings.append(Finding(correction.in_words(), warning=bool(correction.departure)))
+        if site.by_place and not site.composition:
+            remedy = " Give --species-list to name them." if self.species else ""
+            text = f"{name}: no flora is known for this place, so trees are told only as conifer or broadleaf.{remedy}"
+            return [*findings, Finding(text, warning=self.species)]
+        if not self.species:
+            return [*findings, Finding(f"{name}: trees are told only as conifer or broadleaf, as asked.")]
+        if site.by_place and site.composition:
+            findings.append(Finding(f"{name}: {site.composition.source}"))
+        if site.correction:
+            findings.append(Finding(f"{site.correction.in_words()} {_consequence(naming)}", bool(naming.departure)))
         if not naming.departure and (caveat := naming.caveat()):
-            findings.append(Finding(f"{site}: the species sets carry no guarantee, because {caveat}."))
-        return replace(naming, findings=tuple(findings))
+            findings.append(Finding(f"{name}: the species sets carry no guarantee, because {caveat}."))
+        return findings
 
     def save_corrections(self, namings: Mapping[str, Naming], path: PathLike | bool) -> None:
-        """Add newly estimated corrections to a file. Nothing is written for a `path` of True or False."""
+        """Add newly estimated corrections to a file, or write them beside one that is another model's.
+
+        Nothing is written for a `path` of True or False.
+        """
         corrections = {site: naming.correction for site, naming in namings.items() if naming.correction}
         if isinstance(path, bool) or not self.correct:
             return
-        if set(corrections) - set(self.saved) or not Path(path).exists():
-            write_corrections((corrections | self.saved).values(), path)
+        file = _correction_file(path, self.classifier)
+        if set(corrections) - set(self.saved) or not file.exists():
+            write_corrections((corrections | self.saved).values(), file)
 
     def record(self) -> dict[str, Any]:
         """What `run.json` says of the classification."""
@@ -77,6 +124,64 @@ class SpeciesSettings:
             "model": self.classifier.digest,
             "coverage": self.coverage,
             "site_correction": self.correct,
-            "flora": self.flora,
+            "flora": self.flora and self.classifier.takes_flora and not self.listed,
             "species": self.species,
         }
+
+
+def in_codes_of(classifier: Classifier, composition: Composition | None) -> Composition | None:
+    """With the model's code for each taxon that it knows, and none of its codes on another taxon."""
+    if not composition:
+        return None
+    known = {code: taxon.name for code, name in classifier.scientific_names.items() if (taxon := taxon_of(name))}
+    code_of = {name: code for code, name in known.items()}
+    taxa = (
+        replace(taxon, code=code_of.get(taxon.name, taxon.name if taxon.code in known else taxon.code))
+        if known.get(taxon.code) != taxon.name and taxon.name
+        else taxon
+        for taxon in composition.taxa
+    )
+    return replace(composition, taxa=tuple(taxa))
+
+
+def _flora(scenes: Sequence[Scene], place: Place | None) -> Composition | None:
+    if scenes:
+        return flora_within((scene.crs, scene.extents) for scene in scenes)
+    return flora_at(place[1], place[0]) if place else None
+
+
+def _read_list(path: PathLike, classifier: Classifier, site: str | None) -> Composition:
+    classes = classifier.classes
+    listed = read_species_list(path, {code: classifier.scientific_names.get(code, "") for code in classes}, site=site)
+    lacking = [taxon.name or taxon.code for taxon in listed.taxa if taxon.code not in classes]
+    if classifier.takes_flora or not lacking:
+        return listed
+    if len(lacking) == len(listed.taxa):
+        warn(f"The model knows none of the listed taxa, so every tree will be {OTHER}. It knows {some(classes, 8)}.")
+    else:
+        warn(f"{len(lacking)} listed taxa are not in the model and count as {OTHER}: {some(lacking, 8)}.")
+    return listed
+
+
+def _correction_file(path: PathLike, classifier: Classifier) -> Path:
+    """The file itself or, if it holds another model's corrections, one beside it that is named for this model."""
+    file = Path(path)
+    if file.exists() and any(site.model != classifier.digest for site in read_corrections(file).values()):
+        return file.with_name(f"{file.stem}-{classifier.digest[:8]}{file.suffix}")
+    return file
+
+
+def _consequence(naming: Naming) -> str:
+    if not naming.departure:
+        return "That is like the training data."
+    spectra = naming.correction and naming.correction.crowns
+    uncorrected = " Its spectra are left uncorrected, as asked." if spectra and not naming.site.correct else ""
+    degree = "far" if naming.departure > _FAR else "somewhat"
+    if naming.site.by_place:
+        advice = "Read `name`, which is only as specific as is safe; `taxonID` is a best guess."
+    else:
+        advice = "Treat names as suggestions; a species list or a few labelled trees will help."
+    return (
+        f"It is a new site, which departs {degree} from the training data, so the species sets carry no guarantee."
+        f"{uncorrected} {advice}"
+    )

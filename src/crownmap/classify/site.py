@@ -1,13 +1,19 @@
-"""What is known of a site from its unlabelled canopy, and the file that keeps it."""
+"""What is known of a site from its place and its unlabelled canopy, and the file that keeps the second."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
+import numpy as np
+import pandas as pd
+
 from crownmap.base.errors import UnreadableFileError
 from crownmap.base.files import PathLike, existing, write_json
+from crownmap.classify.samples import LOG_HEIGHT, SUMMARIES, Place, Samples
+from crownmap.flora.composition import Composition
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MEANS = ("mean_spectrum", "mean_colour", "mean_structure")
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,11 @@ class Finding:
 
 @dataclass(frozen=True)
 class SiteCorrection:
-    """`departure` runs from 0 (like the training data) to 1 (a new site); `misfit` is 1 for held-out training trees."""
+    """`departure` runs from 0 (like the training data) to 1 (a new site); `misfit` is 1 for held-out training trees.
+
+    `crowns` is how many had a spectrum. The means are NaN for a band that the sensor lacks, and empty for a sensor
+    that the site lacks.
+    """
 
     site: str
     model: str
@@ -29,29 +39,66 @@ class SiteCorrection:
     misfit: float | None = None
     conifer_share: float = 0.5
     mean_spectrum: tuple[float, ...] = field(default=(), repr=False)
+    mean_colour: tuple[float, ...] = field(default=(), repr=False)
+    mean_structure: tuple[float, ...] = field(default=(), repr=False)
+    surveyed: int = 0  # crowns with any sensor
+
+    @classmethod
+    def measured(cls, canopy: Samples, site: str, model: str, departure: float) -> "SiteCorrection":
+        """With the canopy's means, and no comparison of its spectra with a model's."""
+        means = {name: pd.DataFrame(canopy.features[name]).mean().astype(float).round(6) for name in SUMMARIES.values()}
+        heights = np.isfinite(canopy.features["structure"][:, LOG_HEIGHT])
+        seen = {"spectrum": canopy.has_bands(), "colour": canopy.has("rgb"), "structure": heights}
+        spectrum, colour, structure = (tuple(means[name].tolist()) if seen[name].any() else () for name in seen)
+        crowns = int(canopy.has_bands().sum())
+        return cls(site, model, departure, crowns, None, 0.5, spectrum, colour, structure, len(canopy))
+
+    @property
+    def has_every_band(self) -> bool:
+        return bool(self.mean_spectrum) and bool(np.isfinite(self.mean_spectrum).all())
+
+    def canopy_mean(self, block: str) -> tuple[np.ndarray | None, int]:
+        """The mean of 'spectrum', 'colour' or 'structure', and about how many crowns it is of."""
+        mean = getattr(self, f"mean_{block}")
+        return np.array(mean) if mean else None, self.crowns if block == "spectrum" else self.surveyed
 
     def in_words(self) -> str:
-        """How far the site departs from the training data, and what follows."""
-        if self.misfit is None:
-            place = "is not known to lie within" if self.departure else "lies within"
-            finding = f"{self.site} has no reflectance to compare, and {place} 20 km of the training plots."
-        else:
-            finding = (
+        """How the site compares with the training data."""
+        if self.misfit is not None:
+            return (
                 f"{self.site}: the spectra of {self.crowns} crowns lie {self.misfit**0.5:.1f} times as far from "
                 "the model's species as those of held-out training trees."
             )
-        if not self.departure:
-            return f"{finding} That is like the training data."
-        degree = "far" if self.departure > 0.67 else "somewhat"
-        return (
-            f"{finding} It departs {degree} from the training data, so confidence is lowered and the species sets "
-            "carry no guarantee. Treat names as suggestions; a species list or a few labelled trees will help."
-        )
+        if self.crowns:
+            return f"{self.site} has other bands than the training data."
+        place = "is not known to lie within" if self.departure else "lies within"
+        return f"{self.site} has no reflectance to compare, and {place} 20 km of the training plots."
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that a classifier is told of a site.
+
+    With `by_place` the classes are those of `composition`, and leaf types alone if there is none. Without it they
+    are the model's own, and `composition` is a user's list that reweighs them. `correct` is False to leave the spectra
+    as they are.
+    """
+
+    correction: SiteCorrection | None = None
+    composition: Composition | None = None
+    place: Place | None = None
+    by_place: bool = False
+    listed: bool = False
+    correct: bool = True
 
 
 def write_corrections(corrections: Iterable[SiteCorrection], path: PathLike) -> None:
     """Save corrections for reuse."""
-    write_json(path, {"format_version": FORMAT_VERSION, "sites": [asdict(correction) for correction in corrections]})
+    sites = [
+        asdict(own) | {name: [None if np.isnan(value) else value for value in getattr(own, name)] for name in _MEANS}
+        for own in corrections
+    ]
+    write_json(path, {"format_version": FORMAT_VERSION, "sites": sites})
 
 
 def read_corrections(path: PathLike) -> dict[str, SiteCorrection]:
@@ -61,7 +108,10 @@ def read_corrections(path: PathLike) -> dict[str, SiteCorrection]:
         content = json.loads(file.read_bytes())
         if content["format_version"] > FORMAT_VERSION:
             raise ValueError("it is from a later crownmap")
-        sites = [{**site, "mean_spectrum": tuple(map(float, site["mean_spectrum"]))} for site in content["sites"]]
+        sites = [
+            {**site, **{name: tuple(np.array(site[name], float).tolist()) for name in _MEANS if name in site}}
+            for site in content["sites"]
+        ]
         return {site["site"]: SiteCorrection(**site) for site in sites}
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise UnreadableFileError(file, f"not a site correction: {error}") from error

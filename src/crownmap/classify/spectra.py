@@ -3,6 +3,8 @@
 import numpy as np
 
 _DARK = 0.005  # added before logarithms, so that noise in dark bands stays small
+_PLATEAU_NM, _PLATEAU_BANDS, _PLATEAU_REACH_NM = 830, 10, 80  # where leaves are bright, clear of the red edge
+_LEAST_WEIGHT = 0.01  # so that a crown wholly in shadow still has a spectrum
 
 
 def log_reflectance(reflectance: np.ndarray) -> np.ndarray:
@@ -17,5 +19,7 @@ def reflectance_of(spectrum: np.ndarray) -> np.ndarray:
 
 def sunlit_weight(reflectance: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
     """Near-infrared brightness of (pixel, band) rows: shaded pixels say less about a species."""
-    near = np.argsort(abs(wavelengths - 830))[:10]
-    return np.maximum(reflectance[:, near].mean(axis=1), 0) + 0.01
+    distance = np.where(np.isfinite(reflectance).any(axis=0), abs(wavelengths - _PLATEAU_NM), np.inf)
+    near = np.argsort(distance)[:_PLATEAU_BANDS]
+    near = near[distance[near] <= distance[near[0]] + _PLATEAU_REACH_NM]
+    return np.maximum(reflectance[:, near].mean(axis=1), 0) + _LEAST_WEIGHT

@@ -22,7 +22,8 @@ def species(
         bool, Option("--transfer", help="Also test on unseen sites and species, and adapting.")
     ] = False,
     spectra: Annotated[
-        Path | None, Option(metavar="FILE", help="Other sites' pixel spectra; implies --transfer.")
+        list[Path] | None,
+        Option(metavar="PATH", help="Other sites' pixel spectra: a table or a folder of them. Implies --transfer."),
     ] = None,
     chain: Annotated[bool, Option("--chain", help="Also find the trees, with a detector for each fold.")] = False,
     extra: Extra = None,

@@ -30,6 +30,8 @@ def species(
     )
     classifier.save(out)
     print(f"Trained on {sum(classifier.manifest.trees):,} trees of {len(classifier.classes)} taxa: {out}")
+    held_out = classifier.manifest.held_out
+    print(held_out.in_words() if held_out else "No accuracy was measured. `crownmap benchmark species` can.")
 
 
 @reads_scenes
@@ -39,11 +41,14 @@ def adapt(
     out: shared.OutFile,
     labels: shared.Labels = None,
     model: Annotated[Path | None, model_option("Species")] = None,
+    species_list: shared.SpeciesList = None,
 ) -> None:
     """Update a species model from a few labelled local trees."""
     from crownmap.training import species as training
 
     shared.check_model_output(out)
-    classifier = training.adapt(inputs.open(), crowns, labels=labels, model=model)
+    classifier = training.adapt(inputs.open(), crowns, labels=labels, model=model, species_list=species_list)
     classifier.save(out)
-    print(f"Adapted; the model now knows {len(classifier.classes)} taxa: {out}")
+    manifest = classifier.manifest
+    print(f"Adapted with labels of {len(manifest.labelled or [])} taxa: {out}")
+    print(manifest.held_out.in_words() if manifest.held_out else "The labels are too few to measure an accuracy.")

@@ -18,7 +18,7 @@ from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import PathLike, atomic, check_archive, existing
 from crownmap.base.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 1_000_000_000
 BUNDLED = Path(__file__).parent / "bundled"
 _MANIFEST = "manifest.json"

@@ -1,5 +1,6 @@
 """Training and adapting species models on a user's labelled crowns."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -10,16 +11,18 @@ from crownmap.base.files import PathLike, Paths
 from crownmap.base.progress import track
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import read_samples
-from crownmap.classify.methods import load_classifier, new_classifier
+from crownmap.classify.methods import new_classifier
 from crownmap.classify.samples import Samples, concatenated
+from crownmap.classify.settings import SpeciesSettings
 from crownmap.crowns.labels import read_label_rows, tree_labels
 from crownmap.crowns.table import ID
-from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.methods import delineator
 from crownmap.mapping.placing import Crowns
-from crownmap.mapping.tasks import survey_canopy
-from crownmap.mapping.tiles import survey_windows
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.training.plots import Plot, annotated_plots, beside
+
+_SURVEY_SIDE_M = 100.0
+_SURVEY_WINDOWS = 6  # hectares enough for a thousand crowns, found in seconds
 
 
 def train_species(
@@ -31,30 +34,104 @@ def train_species(
     backbone: str | None = None,
     seed: int = 0,
 ) -> Classifier:
-    """Train a species classifier on crowns that carry `taxonID`, or get it from `labels` by `indvdID`."""
+    """Train a species classifier on labelled crowns.
+
+    Its classes are the labels' taxa, whatever the flora, and the labelled trees keep their labels when it maps them.
+
+    Parameters
+    ----------
+    inputs : paths or scenes
+        The imagery of the labelled plots. The model uses whichever sensors and bands they have.
+    crowns : paths or GeoDataFrames, optional
+        The crowns. By default they are sought beside the imagery.
+    labels : paths, optional
+        Tables that give `taxonID` by `indvdID`, and perhaps `scientificName` and `plantStatus`. By default these are
+        the crowns' own columns.
+    method : str, optional
+        'crownmap', the default, or the name of one of the competition's five classifiers.
+    backbone : str, optional
+        For 'jeepers-treepers': a Hugging Face model or a folder with ResNet weights, or 'none' for random ones.
+    seed : int
+        The same seed and data give the same model.
+
+    Returns
+    -------
+    model
+        With `classes`, `scientific_names` and `save`.
+    """
     classifier = new_classifier(method, seed=seed, backbone=backbone)
     plots = annotated_plots(as_scenes(inputs, join=False), crowns)
     wavelengths = classifier.usable_wavelengths([plot.scene for plot in plots])
-    return classifier.fit(labelled_samples(plots, plot_labels(plots, labels), wavelengths, classifier.needs))
+    samples = labelled_samples(plots, plot_labels(plots, labels), wavelengths, classifier.needs)
+    classifier.fit(samples).hold(samples)
+    return classifier
 
 
 def adapt(
-    inputs: Inputs, crowns: Crowns, *, labels: Paths | None = None, model: PathLike | Classifier | None = None
+    inputs: Inputs,
+    crowns: Crowns,
+    *,
+    labels: Paths | None = None,
+    model: PathLike | Classifier | None = None,
+    species_list: PathLike | None = None,
 ) -> Classifier:
-    """Update a species model, by default the bundled one, from a few labelled local crowns. New taxa are welcome."""
-    from crownmap.classify.default.adapting import adapt_classifier
+    """Update a species model from a few labelled local crowns, with any sensors.
 
-    base = load_classifier(model)
-    scenes = as_scenes(inputs)
+    The labels teach how their species look here, not how common they are, so they may be the trees that a map got
+    wrong. New taxa are welcome. The labelled trees keep their labels when the new model maps them.
+
+    Parameters
+    ----------
+    inputs : paths or scenes
+        The imagery that the crowns lie on. Unlabelled crowns around them are surveyed too.
+    crowns : paths or GeoDataFrames
+        The labelled crowns, such as a report's `corrections.csv` or a filled-in field sheet.
+    labels : paths, optional
+        Tables that give `taxonID` by `indvdID`, and perhaps `scientificName` and `plantStatus`. By default these are
+        the crowns' own columns.
+    model : path or model, optional
+        The model to start from, of the default method. By default, the bundled one.
+    species_list : path, optional
+        The list that the map was made with, if any.
+
+    Returns
+    -------
+    model
+        With `classes`, `scientific_names` and `save`.
+    """
+    from crownmap.classify.adapted.fitting import adapt_classifier, held_out_gain
+
+    settings = SpeciesSettings.of(model, species_list)
+    base, scenes = settings.classifier, as_scenes(inputs)
     plots = annotated_plots(scenes, crowns)
+    if not base.adaptable:
+        raise CrownmapError(f"A {base.name} model cannot be adapted. Adapt one of the default method, or train again.")
     for plot in plots:
         if obstacle := base.obstacle(plot.scene):
             raise CrownmapError(f"The model cannot be adapted: {obstacle}. Use `crownmap train species`.")
     samples = labelled_samples(plots, plot_labels(plots, labels), base.wavelengths, ())
-    local = [scene for scene in scenes if scene.site in set(samples.table["site"]) and not base.obstacle(scene)]
-    survey = (Detector.load(), base.wavelengths, ("pixels",))
-    canopy = [survey_canopy(survey, window) for window in track(survey_windows(local, None, km2=0.04), "Surveying")]
-    return adapt_classifier(base, samples, concatenated(canopy) if canopy else None)
+    canopy = _canopy_around(plots, base.wavelengths)
+    name = samples.table["site"].mode()[0]
+    local = [scene for scene in scenes if scene.site == name]
+    site = settings.naming_for(name, canopy if len(canopy) else samples, samples.place, local).site
+    adapted = adapt_classifier(base, samples, canopy, site)
+    if held_out := held_out_gain(base, samples, canopy, site):
+        adapted.note(held_out=held_out)
+    return adapted
+
+
+def _canopy_around(plots: Sequence[Plot], wavelengths: np.ndarray) -> Samples:
+    """The crowns that the detector finds in the squares that hold the most labelled trees."""
+    detector = delineator(None)
+    squares = Counter(
+        (index, *corner) for index, plot in enumerate(plots) for corner in plot.boxes[:, :2] // _SURVEY_SIDE_M
+    )
+    parts = []
+    for (index, *corner), _ in track(squares.most_common(_SURVEY_WINDOWS), "Surveying"):
+        (west, south), scene = np.array(corner) * _SURVEY_SIDE_M, plots[index].scene
+        crowns = detector.delineate(scene, (west, south, west + _SURVEY_SIDE_M, south + _SURVEY_SIDE_M))
+        parts.append(read_samples(scene, crowns, wavelengths, ()))
+    return concatenated(parts)
 
 
 def plot_labels(plots: Sequence[Plot], labels: Paths | None) -> pd.DataFrame:

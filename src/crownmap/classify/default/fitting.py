@@ -13,13 +13,14 @@ from crownmap.classify.classifier import part, under
 from crownmap.classify.default import calibration, experts
 from crownmap.classify.default.pooling import opinions
 from crownmap.classify.default.statistics import Statistics, measure, pixel_covariance
+from crownmap.classify.manifest import HeldOut
 from crownmap.classify.samples import Samples
 from crownmap.models.file import ModelFile
 
 # Of a set of training trees: spectral statistics, class counts, and the experts' arrays.
 Learnt = tuple[Statistics | None, np.ndarray, dict[str, np.ndarray]]
-_START_WEIGHTS = np.array([0.15, 0.1, 0.45, 0.4])
-_SPECTRA_ALONE = np.array([0.35, 0.7, 0, 0])
+_START_WEIGHTS = np.array([0.15, 0.1, 0.45, 0.4])  # of the four opinions, where trees are too few to fit them
+_MIN_TREES_TO_SCORE = 20
 
 
 def fit_default(model: ModelFile, samples: Samples, target: np.ndarray, members: np.ndarray, seed: int) -> None:
@@ -56,7 +57,7 @@ def calibrate(
 ) -> None:
     """Store what `learn` gives for all trees, with everything that must be fitted on trees it did not see."""
     folds, spatial = calibration.inner_folds(samples.table, target, seed)
-    scores, codes, truths, possible, novelties = [], [], [], [], []
+    scores, codes, truths, possible, novelties, whole = [], [], [], [], [], []
     misfits = np.full(len(samples), np.nan)
     # The matrices are small: threads would only contend.
     with threadpool_limits(1), task("Training the classifier", len(set(folds)) + 2) as advance:
@@ -64,7 +65,8 @@ def calibrate(
             statistics, counts, arrays = learn(folds != fold)
             held, labels = samples[folds == fold], target[folds == fold]
             discriminant = statistics.discriminant(members) if statistics else None
-            for variant in experts.with_sensors_hidden(held) if arrays else [held.without("rgb", "chm")]:
+            for hidden, variant in enumerate(experts.with_sensors_hidden(held)):
+                whole.append(np.full(len(held), not hidden))
                 scores.append(opinions(variant, counts, discriminant, arrays))
                 codes.append(experts.sensor_codes(variant))
                 truths.append(labels)
@@ -80,7 +82,12 @@ def calibrate(
         advance(2)
     model.arrays |= arrays | (under("statistics", asdict(statistics)) if statistics else {})
     code, truth, known = map(np.concatenate, (codes, truths, possible))
-    model.arrays |= _weights_and_scores(np.concatenate(scores, axis=1), code, truth, known, bool(arrays))
+    opinion = np.concatenate(scores, axis=1)
+    model.arrays |= _weights_and_scores(opinion, code, truth, known)
+    if len(target) >= _MIN_TREES_TO_SCORE:
+        pooled = np.einsum("to,otc->tc", model.arrays["weights"][code], opinion) - 1e4 * ~known
+        right = (pooled.argmax(axis=1) == truth)[np.concatenate(whole)]
+        model.manifest["held_out"] = asdict(HeldOut(len(target), round(float(right.mean()), 4), bool(spatial)))
     signs, novel = map(np.concatenate, zip(*novelties)) if novelties else (np.empty((0, 3)), np.empty(0, bool))
     model.arrays["novelty"] = calibration.fit_novelty(signs, novel)
     unseen = 1 - known[np.arange(len(truth)), truth].mean()
@@ -95,10 +102,10 @@ def calibrate(
 
 
 def _weights_and_scores(
-    scores: np.ndarray, codes: np.ndarray, truth: np.ndarray, possible: np.ndarray, has_experts: bool
+    scores: np.ndarray, codes: np.ndarray, truth: np.ndarray, possible: np.ndarray
 ) -> dict[str, np.ndarray]:
     """For each set of sensors, the opinions' weights and the sorted held-out probabilities of the truth."""
-    start = _START_WEIGHTS if has_experts else _SPECTRA_ALONE
+    start = _START_WEIGHTS
     arrays = {"weights": np.tile(start, (8, 1))}
     arrays["weights"][0] = [0, 1, 0, 0]  # with no data at all, the training frequencies
     for code in set(codes) - {0}:

@@ -9,7 +9,8 @@ import pandas as pd
 from pyproj import Geod
 from scipy.special import entr, expit, logit, softmax
 
-from crownmap.classify.classifier import Classifier, by_class, part
+from crownmap.classify.beliefs import Beliefs
+from crownmap.classify.classifier import Classifier, part
 from crownmap.classify.default import experts
 from crownmap.classify.default.calibration import novelty_signs
 from crownmap.classify.default.fitting import fit_default
@@ -18,7 +19,7 @@ from crownmap.classify.default.pooling import opinions
 from crownmap.classify.default.statistics import Statistics
 from crownmap.classify.default.transfer import NEW_SITE_OTHER, Transfer, trust_in_shift
 from crownmap.classify.samples import Place, Samples
-from crownmap.classify.site import SiteCorrection
+from crownmap.classify.site import Site, SiteCorrection
 from crownmap.classify.species_list import SpeciesList
 from crownmap.flora.taxonomy import CONIFER_GENERA
 from crownmap.scene.bands import NEON_WAVELENGTHS
@@ -38,7 +39,9 @@ class DefaultClassifier(Classifier):
     """
 
     name = "crownmap"
+    kind = name
     needs = ()
+    adaptable = True
     candidate_wavelengths = _PAIRS[np.any([(low < _PAIRS) & (high > _PAIRS) for low, high in _CLEAR_NM], axis=0)]
 
     @cached_property
@@ -70,52 +73,53 @@ class DefaultClassifier(Classifier):
 
     def survey(self, canopy: Samples, site: str, place: Place | None = None) -> SiteCorrection:
         """Measure how a site departs from the training data, from a sample of its crowns. No labels are used."""
+        near = self.metres_from_training(place or canopy.place) < SITE_RADIUS_M
+        measured = SiteCorrection.measured(canopy, site, self.digest, float(not near))
+        if not (self.discriminant and self.transfer):
+            return replace(measured, crowns=0, mean_spectrum=())
         spectra = canopy.features["spectrum"][canopy.has("hsi")]
-        if not (self.discriminant and self.transfer and len(spectra)):
-            return SiteCorrection(site, self.digest, float(not self._near_training_plots(place or canopy.place)))
+        if not len(spectra):
+            return replace(measured, departure=1.0) if measured.crowns else measured
         misfit = float(np.median(self.discriminant.misfit(spectra))) / (self.manifest.typical_misfit or 1)
         # The median of a few crowns is noisy, so it must be larger to count.
         sure = misfit / (1 + 1 / len(spectra) ** 0.75)
         departure = np.log(sure / _FAMILIAR_MISFIT) / np.log(_FOREIGN_MISFIT / _FAMILIAR_MISFIT)
-        return SiteCorrection(
-            site,
-            self.digest,
+        return replace(
+            measured,
             departure=round(float(np.clip(departure, 0, 1)), 3),
-            crowns=len(spectra),
             misfit=round(misfit, 2),
             conifer_share=round(self.transfer.conifer_share(spectra), 4),
-            mean_spectrum=tuple(spectra.mean(axis=0).round(6).tolist()),
         )
 
-    def _near_training_plots(self, place: Place | None) -> bool:
+    def metres_from_training(self, place: Place | None) -> float:
+        """To the nearest training plot; infinite if either's position is unknown."""
         places = np.reshape(self.manifest.places, (-1, 2))
-        here = np.tile(place or (np.nan, np.nan), (len(places), 1))
-        return bool(len(places) and (np.array(Geod(ellps="WGS84").inv(*here.T, *places.T)[2]) < SITE_RADIUS_M).any())
+        if not (place and len(places)):
+            return np.inf
+        return float(np.min(Geod(ellps="WGS84").inv(*np.tile(place, (len(places), 1)).T, *places.T)[2]))
 
     def predict_proba(self, samples: Samples) -> pd.DataFrame:
-        """Each tree's probability of every class and of Other, each site being surveyed from the trees given."""
-        sites = samples.table.groupby("site").indices
-        components = np.zeros((len(samples), sum(self.members.shape) + 1))
-        for site, rows in sites.items():
-            components[rows] = self.components(samples[rows], self.survey(samples[rows], site))
-        return by_class(components, self.classes, samples.table.index)
+        return self.surveyed_proba(samples)
 
-    def components(
-        self, samples: Samples, correction: SiteCorrection | None, listed: SpeciesList | None = None
-    ) -> np.ndarray:
-        """Probabilities of the classes, of an unseen species of each genus, and of an unseen genus."""
-        correction = correction or self.survey(samples, "")
-        samples = self.restricted(samples)
+    def beliefs(self, samples: Samples, site: Site) -> Beliefs:
+        candidates, samples = self.candidates(), self.restricted(samples)
+        listed = SpeciesList.of(site.composition, candidates) if site.composition else None
+        correction = site.correction or SiteCorrection("", "", 0)
+        if not (site.correct and correction.has_every_band):
+            correction = replace(correction, mean_spectrum=())
         answers: list[tuple[float, Callable]] = [
             (1 - correction.departure, self._familiar),
             (correction.departure, self._foreign),
         ]
-        total = np.zeros((len(samples), sum(self.members.shape) + 1))
+        total = np.zeros((len(samples), len(candidates)))
         for share, answer in answers:
             if share and len(samples):
                 posterior, prior = answer(samples, correction, listed)
                 total += share * (listed.reweigh(posterior, prior, len(self.classes)) if listed else posterior)
-        return total
+        return Beliefs(candidates, total)
+
+    def within_species(self) -> np.ndarray | None:
+        return self.statistics.within if self.statistics else None
 
     def caveat(self) -> str | None:
         if self.manifest.calibration_folds != "spatial":

@@ -1,0 +1,1 @@
+"""Updating a model from a few local trees, without its training data."""

@@ -1,0 +1,77 @@
+"""Beliefs about the taxa of a place, from spectra, heights and the look of a conifer."""
+
+import numpy as np
+from scipy.special import softmax
+
+from crownmap.classify.anywhere.flight import fit_flight
+from crownmap.classify.anywhere.library import SpectralLibrary, lineage
+from crownmap.classify.beliefs import Beliefs, Candidate
+from crownmap.classify.samples import LOG_HEIGHT, Samples
+from crownmap.classify.site import Site
+from crownmap.flora.composition import Composition
+from crownmap.flora.taxa import taxonomy
+from crownmap.flora.taxonomy import BROADLEAF, CONIFER
+
+_LEAF_TYPES = (CONIFER, BROADLEAF)
+_LEAST_LEAF_SHARE = 0.1  # of Other: what a flora lacks need not be like what it has
+_HEIGHT_WEIGHT = 0.5  # of log likelihoods: mapped crowns are not measured as field trees are
+_HEIGHT_TAILS = 4  # Student's degrees of freedom: every tall species was once short
+_LOOKS_BESIDE_SPECTRA = 0.5  # colour and shape repeat part of what a spectrum says
+_MISLEADING = 0.05  # of crowns, whose pixels are a neighbour's or the ground's
+
+
+def beliefs_among(composition: Composition | None, library: SpectralLibrary, samples: Samples, site: Site) -> Beliefs:
+    """Over the composition's taxa, any other conifer and any other broadleaf."""
+    taxa = composition.taxa if composition else ()
+    candidates = (*map(Candidate.of, taxa), *(Candidate(leaf_type=leaf) for leaf in _LEAF_TYPES))
+    shares = _shares(composition)
+    logs = np.tile(np.log(shares), (len(samples), 1))
+    means = library.expected([*map(lineage, taxa), (CONIFER, "evergreen conifer"), (BROADLEAF,)])
+    spectral = _add_spectra(logs, library, means, shares, samples.features["spectrum"], site)
+    if taxa:
+        heights = np.array([*(taxon.log_height for taxon in taxa), *map(taxonomy().log_heights.get, _LEAF_TYPES)])
+        logs += _height_evidence(samples.features["structure"][:, LOG_HEIGHT], heights, shares, site)
+    conifer = np.array([candidate.leaf_type == CONIFER for candidate in candidates])
+    logs += np.outer(samples.conifer_evidence() * np.where(spectral, _LOOKS_BESIDE_SPECTRA, 1), conifer)
+    return Beliefs(candidates, (1 - _MISLEADING) * softmax(logs, axis=1) + _MISLEADING * shares)
+
+
+def _shares(composition: Composition | None) -> np.ndarray:
+    if not composition:
+        return np.array([0.5, 0.5])
+    shares = np.array(composition.shares)
+    conifers = shares @ [taxon.leaf_type == CONIFER for taxon in composition.taxa] / shares.sum()
+    conifers = np.clip(conifers, _LEAST_LEAF_SHARE, 1 - _LEAST_LEAF_SHARE)
+    return np.r_[shares, composition.other * conifers, composition.other * (1 - conifers)]
+
+
+def _add_spectra(
+    logs: np.ndarray, library: SpectralLibrary, means: np.ndarray, shares: np.ndarray, spectra: np.ndarray, site: Site
+) -> np.ndarray:
+    """Add the spectra's evidence to `logs`, sensor by sensor. Returns which trees had any."""
+    surveyed = site.correction.mean_spectrum if site.correction and site.correct else ()
+    canopy, crowns = (
+        np.array(surveyed or np.full(len(library.bands), np.nan)),
+        site.correction.crowns if surveyed else 0,
+    )
+    present, used = np.isfinite(spectra), np.zeros(len(spectra), bool)
+    waiting = present.any(axis=1)
+    while waiting.any():
+        bands = present[waiting.argmax()]
+        rows = (present == bands).all(axis=1)
+        waiting &= ~rows
+        known = np.isfinite(canopy[bands]).all()
+        if flight := fit_flight(library, bands, means, shares, canopy[library.bands], crowns * known):
+            logs[rows] += flight.evidence(spectra[rows][:, library.bands])
+            used |= rows
+    return used
+
+
+def _height_evidence(logs: np.ndarray, known: np.ndarray, shares: np.ndarray, site: Site) -> np.ndarray:
+    """Of log heights, given each candidate's mean and spread. A young or stunted stand lowers every taxon alike."""
+    mean, spread = known.T
+    canopy, crowns = site.correction.canopy_mean("structure") if site.correction else (None, 0)
+    offset = 0.0 if canopy is None else (canopy[LOG_HEIGHT] - shares @ mean) * crowns / (crowns + 1)
+    scores = (logs[:, None] - offset - mean) / spread
+    tails = (_HEIGHT_TAILS + 1) / 2 * np.log1p(scores**2 / _HEIGHT_TAILS)
+    return np.nan_to_num(-_HEIGHT_WEIGHT * (tails + np.log(spread)))
