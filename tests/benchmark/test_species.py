@@ -6,7 +6,7 @@ from crownmap.score.folds import bootstrap
 def test_the_species_benchmark_writes_its_tables_and_resumes(data, shared, tmp_path, cli, monkeypatch):
     # Few draws keep the test quick.
     monkeypatch.setattr(
-        "crownmap.benchmark.transfer.bootstrap",
+        "crownmap.benchmark.species.bootstrap",
         lambda measure, blocks, draws: bootstrap(measure, blocks, draws=5),
     )
     cli(
@@ -25,9 +25,12 @@ def test_the_species_benchmark_writes_its_tables_and_resumes(data, shared, tmp_p
     )
     assert (first["accuracy_low"] <= first["accuracy_high"]).all()
     chain = pd.read_csv(tmp_path / "out/chain.csv").iloc[0]
-    assert chain["found_and_named"] <= chain["found"] < 1
+    assert chain["trees"] == first["trees"][0]
     transfer = pd.read_csv(tmp_path / "out/transfer.csv").set_index(["trial", "answer", "measure"])["value"]
     assert transfer["other sites' spectra", "always Other", "accuracy, known taxa"] == 0
+    # HARV's 22 trees and JERC's 42; the other two sites have three each.
+    assert transfer["new sites left out, own inventory", "flora alone", "trees"] == 64
+    assert transfer["new sites left out, other sites' inventories", "no flora", "species"] == 0
     cli("benchmark", "species", *shared, "--method", "crownmap")
     assert {file: file.stat().st_mtime_ns for file in (tmp_path / "out/kept").iterdir()} == kept
     pd.testing.assert_frame_equal(first, pd.read_csv(tmp_path / "out/species.csv"))

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import geopandas as gpd
@@ -7,16 +6,17 @@ import pandas as pd
 import pytest
 import shapely
 from helpers import crowns_in, read_raster, write_raster
+from planted import spectra_of, write_orchard
 
-from crownmap import CrownmapError, CrownmapWarning, adapt, classify_crowns, load_classifier, open_scenes, train_species
-from crownmap.benchmark.transfer import read_spectra
+from crownmap import CrownmapError, CrownmapWarning, classify_crowns, load_classifier, open_scenes, train_species
 from crownmap.classify.competition import jeepers_treepers
 from crownmap.classify.features import read_samples
 from crownmap.classify.forest import export_forest, sum_trees
 from crownmap.classify.methods import METHODS
-from crownmap.classify.naming import Naming
-from crownmap.classify.site import read_corrections
+from crownmap.classify.site import Site
+from crownmap.classify.spectra import log_reflectance
 from crownmap.crowns.labels import tree_labels
+from crownmap.flora.taxonomy import binomial
 from crownmap.scene.bands import NEON_WAVELENGTHS
 from crownmap.training.plots import Plot
 from crownmap.training.species import labelled_samples
@@ -42,18 +42,24 @@ def accuracy(result, truth):
 
 
 @pytest.fixture(scope="module")
-def shifted(large, tmp_path_factory):
-    """The large stand as another flight would see it: a smooth tilt, and a ripple from band to band."""
-    gain = np.exp(0.15 * np.sin(NEON_WAVELENGTHS / 300) + 0.03 * np.sin(NEON_WAVELENGTHS / 5))
-    cube = (large.stand.reflectance() * gain).astype(np.int16).transpose(2, 0, 1)
-    path = write_raster(tmp_path_factory.mktemp("shifted") / "hsi.tif", cube.copy(), read_raster(large.files["chm"])[1])
-    return [path, large.files["chm"]]
+def orchard(tmp_path_factory):
+    """A model trained on planted spectra, and those trees as its own flight and as another would see them."""
+    names = ["Pinus taeda", "Quercus rubra", "Quercus alba", "Acer rubrum"] * 36
+    files, trees = write_orchard(tmp_path_factory.mktemp("home"), names)
+    shifted = write_orchard(tmp_path_factory.mktemp("shifted"), names, flight="B")[0]
+    return train_species(files, crowns=trees[:80]), files, shifted, trees[80:]
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_saves_and_answers_for_every_crown(large, small, tmp_path, method):
     classifier = METHODS[method](**QUICK.get(method, {}))
     samples = samples_of(large, classifier)
+    # The simulator's spectra are the bundled model's own, so each tree is given a planted one.
+    names = samples.table["scientificName"].map(binomial).tolist()
+    spectra = spectra_of(names, "A", samples.wavelengths, np.random.default_rng(0))
+    for tree, (pixels, spectrum) in enumerate(zip(samples.features["pixels"], spectra)):
+        pixels[:] = spectrum * np.random.default_rng(tree).normal(1, 0.02, pixels.shape)
+    samples.features["spectrum"][:] = log_reflectance(spectra)
     held = np.arange(len(samples)) % 4 == 0
     classifier.fit(samples[~held]).save(tmp_path / "m.model")
     probabilities = load_classifier(tmp_path / "m.model").predict_proba(samples[held])
@@ -130,7 +136,7 @@ def test_pixels_stay_with_their_tree_past_a_plot_with_no_labels(small):
         assert np.average(np.log(pixels + 0.005), axis=0, weights=facts[:, 0]) == pytest.approx(spectrum, abs=1e-4)
 
 
-def test_the_bundled_model_names_simulated_trees(large, tmp_path, cli):
+def test_classify_writes_tables_that_agree_with_each_other(large, tmp_path, cli):
     outputs = {"--out": "c.gpkg", "--probabilities": "p.csv", "--features": "f.csv"}
     cli(
         "classify",
@@ -144,16 +150,13 @@ def test_the_bundled_model_names_simulated_trees(large, tmp_path, cli):
         pd.read_csv(tmp_path / "p.csv"),
         pd.read_csv(tmp_path / "f.csv"),
     )
-    assert (crowns["taxonID"] == crowns["field_taxonID"]).mean() > 0.65
-    assert len(table) == 34 * len(crowns)
+    assert len(table) == table["taxonID"].nunique() * len(crowns)
     assert table["probability"].min() > 0
     assert table.groupby("indvdID")["probability"].sum().to_numpy() == pytest.approx(1, abs=1e-6)
-    assert (crowns["genus_probability"] >= crowns["probability"]).all()
-    assert all(name.startswith(genus) for name, genus in crowns[["scientificName", "genus"]].dropna().to_numpy())
+    sure = crowns.query("rank == 'species'")
+    assert (sure["genus_probability"] >= sure["probability"]).all()
+    assert all(name.startswith(genus) for name, genus in sure[["name", "genus"]].to_numpy())
     assert crowns["dead_probability"].between(0, 1).all()
-    assert (
-        np.mean([truth in taxa.split("|") for truth, taxa in zip(crowns["field_taxonID"], crowns["taxa_set"])]) > 0.85
-    )
     assert np.corrcoef(features["height"], crowns["height_m"])[0, 1] > 0.9
     assert 0.2 < features.filter(like="reflectance_8").mean(axis=None) < 0.5
 
@@ -170,74 +173,38 @@ def test_parts_of_a_tree_get_one_answer_in_any_crs_and_tiling(large):
     assert again.to_numpy() == pytest.approx(result.probabilities.to_numpy(), abs=2e-3)
 
 
-def test_a_shifted_flight_is_noticed_corrected_and_doubted(large, shifted):
-    trees = large.stand.trees
+def test_a_shifted_flight_is_noticed_corrected_and_doubted(orchard):
+    model, files, shifted, trees = orchard
     with pytest.warns(CrownmapWarning, match="departs far"):
-        corrected = classify_crowns(shifted, trees)
-    plain, home = classify_crowns(shifted, trees, correction=False), classify_crowns(large.folder, trees)
+        corrected = classify_crowns(shifted, trees, model=model)
+    plain, home = (classify_crowns(own, trees, model=model, correction=False) for own in (shifted, files))
 
-    def named_right(result):
-        return (
-            result.probabilities.drop(columns="Other").idxmax(axis=1).to_numpy() == trees["taxonID"].to_numpy()
-        ).mean()
+    def of_truth(result):
+        return np.mean(
+            [result.probabilities.loc[tree, code] for tree, code in trees[["indvdID", "taxonID"]].to_numpy()]
+        )
 
-    assert named_right(corrected) > named_right(plain)
+    assert accuracy(home, trees) > 0.95
+    assert np.mean([code in taxa.split("|") for code, taxa in zip(trees["taxonID"], home.crowns["taxa_set"])]) > 0.9
+    assert of_truth(corrected) > of_truth(plain)
     assert corrected.probabilities["Other"].mean() > 0.24 > 2 * home.probabilities["Other"].mean()
 
 
-def test_a_pure_pine_stand_stays_pine(large, shifted):
-    model, pines = load_classifier(), large.stand.trees.query("taxonID == 'PIPA2'")
-    samples = read_samples(open_scenes(shifted)[0], pines, model.wavelengths, ())
-    assert model.survey(samples, "").departure == 1
-    assert (Naming(model).name(samples)[0]["genus"] == "Pinus").mean() > 0.9
+def test_a_pure_pine_stand_stays_pine(orchard):
+    model, _, shifted, trees = orchard
+    crowns = classify_crowns(shifted, trees.query("taxonID == 'PITA'"), model=model).crowns
+    assert (crowns["genus"] == "Pinus").mean() > 0.9
 
 
-def test_the_correction_backs_off_with_little_canopy(large, shifted):
-    model = load_classifier()
-    samples = read_samples(open_scenes(shifted)[0], large.stand.trees.iloc[:4], model.wavelengths, ())
+def test_the_correction_backs_off_with_little_canopy(orchard):
+    model, _, shifted, trees = orchard
+    samples = read_samples(open_scenes(shifted)[0], trees.iloc[:4], model.wavelengths, ())
     few = model.survey(samples, "")
     moved = replace(few, mean_spectrum=tuple(np.linspace(-3, 0, len(few.mean_spectrum))))
-    assert model.components(samples, few) == pytest.approx(model.components(samples, moved))
-
-
-def test_a_saved_correction_is_reused(large, shifted, tmp_path):
-    path = tmp_path / "site.json"
-    first = classify_crowns(shifted, large.truth, correction=path).probabilities
-    assert read_corrections(path)["site"].departure == 1
-    pd.testing.assert_frame_equal(first, classify_crowns(shifted, large.truth, correction=path).probabilities)
-    saved = json.loads(path.read_text())
-    saved["sites"][0]["departure"] = 0
-    path.write_text(json.dumps(saved))
-    assert classify_crowns(shifted, large.truth, correction=path).probabilities["Other"].median() != pytest.approx(
-        0.25, abs=0.01
+    assert few.departure > 0
+    assert model.beliefs(samples, Site(few)).probabilities == pytest.approx(
+        model.beliefs(samples, Site(moved)).probabilities
     )
-    path.write_text(json.dumps(saved).replace(saved["sites"][0]["model"], "another"))
-    with pytest.raises(CrownmapError, match="another species model"):
-        classify_crowns(shifted, large.truth, correction=path)
-
-
-@pytest.mark.parametrize(
-    "text", ["acru\nQuercus rubra L.\nPinus strobus\n", "Species;Share\nACRU;0,5\nquercus rubra;0,3\nPinus strobus;0,2"]
-)
-def test_a_species_list_rules_out_the_absent(large, tmp_path, text):
-    (tmp_path / "list.csv").write_text(text)
-    with pytest.warns(CrownmapWarning, match="Pinus strobus"):
-        result = classify_crowns(large.folder, large.truth, species_list=tmp_path / "list.csv")
-    assert result.probabilities[["ACRU", "QURU", "Other"]].sum(axis=1).min() > 0.999
-    assert result.probabilities.min(axis=None) > 0
-    pines = result.crowns.query("field_taxonID == 'PIPA2'")
-    assert ((pines["taxonID"] == "Other") & (pines["genus"] == "Pinus")).mean() > 0.7
-
-
-def test_adapting_learns_a_new_species_from_five_trees(large, shifted, tmp_path):
-    trees = large.stand.trees.replace({"LITU": "NEW", "Liriodendron tulipifera L.": "Fraxinus americana"})
-    few = trees.groupby("taxonID").head(5)
-    adapt(shifted, few).save(tmp_path / "m.model")
-    rest = trees.drop(few.index)
-    result = classify_crowns(shifted, rest, model=tmp_path / "m.model")
-    assert accuracy(result, rest) > max(0.5, accuracy(classify_crowns(shifted, rest), rest))
-    assert (result.crowns.query("field_taxonID == 'NEW'")["genus"] == "Fraxinus").mean() > 0.5
-    assert "TSCA" in result.probabilities
 
 
 def test_a_model_without_reflectance_and_with_own_codes(large):
@@ -262,41 +229,22 @@ def test_training_that_cannot_work_says_why(small, change, cause):
         train_species(small.folder, crowns=change(small.stand.trees))
 
 
-def test_bands_that_do_not_cover_the_model(small, tmp_path, cli):
+def test_bands_that_do_not_cover_a_users_model(small, orchard, tmp_path, cli):
+    orchard[0].save(model := tmp_path / "m.model")
     cube = small.stand.reflectance().transpose(2, 0, 1)[:120].copy()
     path = write_raster(tmp_path / "vnir.tif", cube, read_raster(small.files["chm"])[1])
     np.savetxt(tmp_path / "bands.txt", NEON_WAVELENGTHS[:120])
     inputs = path, small.files["chm"], "--wavelengths", tmp_path / "bands.txt"
     assert (
-        "do not cover" in cli("classify", *inputs, "--crowns", small.truth, "--out", tmp_path / "c.gpkg", status=1).err
+        "do not cover"
+        in cli(
+            "classify", *inputs, "--crowns", small.truth, "--model", model, "--out", tmp_path / "c.gpkg", status=1
+        ).err
     )
-    assert "left without species" in cli("run", *inputs, "--out", tmp_path / "out").err
+    assert "left without species" in cli("run", *inputs, "--species-model", model, "--out", tmp_path / "out").err
     crowns = crowns_in(tmp_path / "out/crowns.gpkg")
     assert len(crowns) > 10
     assert crowns["taxonID"].isna().all()
-
-
-def spectra_table():
-    pixels = np.random.default_rng(0).integers(100, 5000, (4, 369))
-    table = pd.DataFrame(pixels, columns=[f"band_{band}" for band in range(1, 370)])
-    return table.assign(indvdID=list("aabb"), siteID="JERC", taxonID="PIPA2")
-
-
-@pytest.mark.parametrize(
-    ("table", "cause"),
-    [(spectra_table().head(0), "no pixels"), (spectra_table().assign(siteID=""), "siteID is missing")],
-)
-def test_an_incomplete_table_of_spectra_is_refused(tmp_path, table, cause):
-    table.to_csv(tmp_path / "spectra.csv", index=False)
-    with pytest.raises(CrownmapError, match=cause):
-        read_spectra(tmp_path / "spectra.csv", load_classifier())
-
-
-def test_a_table_of_spectra_reads_the_same_with_sorted_columns_and_semicolons(tmp_path):
-    spectra_table().to_csv(tmp_path / "plain.csv", index=False)
-    spectra_table().sort_index(axis=1).to_csv(tmp_path / "sorted.csv", index=False, sep=";")
-    plain, by_name = (read_spectra(tmp_path / name, load_classifier()) for name in ("plain.csv", "sorted.csv"))
-    np.testing.assert_array_equal(by_name.features["spectrum"], plain.features["spectrum"])
 
 
 def test_training_again_changes_a_classifiers_digest(small):

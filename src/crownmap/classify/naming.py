@@ -100,7 +100,7 @@ class Naming:
         return dead
 
     def _with_held_labels(self, beliefs: Beliefs, samples: Samples, dead: np.ndarray) -> tuple[Beliefs, np.ndarray]:
-        """Beliefs made certain of what the user said, and of which trees. What was said of being dead goes in `dead`."""
+        """Beliefs made certain of what the user said, and of which trees. A status that was given goes in `dead`."""
         probabilities, own = beliefs.probabilities.copy(), np.zeros(len(samples), bool)
         for held in self.classifier.held_labels():
             found = held.find(samples)

@@ -26,8 +26,8 @@ def fit_regression(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(coordinate, class) weights and each class's offset, to be added to the logarithms of `prior`.
 
-    Rows are crowns, the labelled ones first, and `mapped` is the class that the labeller saw. `novelty` is 1 for a class
-    never seen on this flight, and less for one that is well known. `new` marks those that the map did not have.
+    Rows are crowns, the labelled ones first, and `mapped` is the class that the labeller saw. `novelty` is 1 for a
+    class never seen on this flight, and less for one that is well known. `new` marks those that the map did not have.
     """
     labelled, classes = len(target), prior.shape[1]
     # The weights lie in the span of the labelled crowns, which is small.

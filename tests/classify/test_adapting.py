@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from planted import trees_of, write_orchard
+
+from crownmap import CrownmapError, adapt, classify_crowns, load_classifier, train_species
+from crownmap.classify.adapted.fitting import adapt_classifier, with_known_codes
+from crownmap.classify.methods import new_classifier
+from crownmap.classify.site import Site
+from crownmap.crowns.writing import write_crowns
+
+NAMES = ["Pinus strobus", "Quercus rubra", "Acer rubrum", "Nothofagus obliqua"]
+
+
+@pytest.fixture(scope="module")
+def orchard(tmp_path_factory):
+    files, trees = write_orchard(tmp_path_factory.mktemp("orchard"), NAMES * 25)
+    return files, trees.replace({"taxonID": {"Nothofagus obliqua": "NEW"}})
+
+
+@pytest.fixture(scope="module")
+def adapted(orchard, tmp_path_factory):
+    path = tmp_path_factory.mktemp("adapted") / "m.model"
+    adapt(orchard[0], orchard[1].head(20)).save(path)
+    return path
+
+
+def test_five_trees_a_species_teach_known_and_new_taxa(orchard, adapted):
+    files, trees = orchard
+    result = classify_crowns(files, trees, model=adapted)
+    rest = result.crowns[20:]
+    assert (rest["taxonID"] == rest["field_taxonID"]).groupby(rest["field_taxonID"]).mean().min() > 0.75
+    assert set(rest.query("taxonID == 'NEW'")["genus"]) == {"Nothofagus"}
+    assert result.crowns["user_label"].tolist() == [True] * 20 + [False] * 80
+    assert "LITU" in result.probabilities
+    assert {"NEW", "TSCA"} <= set(load_classifier(adapted).classes)
+
+
+def test_a_label_holds_though_ids_and_boxes_shift_and_the_model_is_adapted_again(orchard, adapted, tmp_path):
+    files, trees = orchard
+    odd = trees.iloc[[0, 40]].assign(taxonID="TSCA", scientificName="", plantStatus=["Live", "Standing dead"])
+    again = adapt(files, odd, model=adapted)
+    moved = trees.set_geometry(trees.scale(1.2, 0.9).translate(0.6, -0.4)).assign(indvdID=range(100)).to_crs(4326)
+    crowns = classify_crowns(files, moved, model=again).crowns
+    assert np.flatnonzero(crowns["user_label"]).tolist() == [*range(20), 40]
+    assert crowns["name"][[0, 1, 40]].tolist() == ["Tsuga canadensis", "Quercus rubra", "Tsuga canadensis"]
+    assert crowns["is_dead"][[0, 40]].tolist() == [False, True]
+    between = trees.set_geometry(trees.translate(3, 0))[:3]
+    assert not classify_crowns(files, between, model=again).crowns["user_label"].any()
+
+
+def test_where_no_flora_is_known_the_labels_are_the_classes(tmp_path):
+    files, trees = write_orchard(tmp_path, ["Fagus sylvatica", "Picea abies"] * 18, origin=(6e5, 52e5), crs=32632)
+    result = classify_crowns(files, trees, model=adapt(files, trees.head(6)))
+    assert set(result.probabilities) == {*trees["taxonID"], "Other"}
+    assert (result.crowns["name"] == trees["scientificName"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("sensor", ["rgb", "chm"])
+def test_adapting_needs_no_reflectance(large, sensor):
+    trees = large.stand.trees.query("taxonID in ('LITU', 'ACRU')")  # the tallest and palest; the shortest and darkest
+    few, file = trees.groupby("taxonID").head(8), large.files[sensor]
+    rest = trees.drop(few.index)
+    chances = classify_crowns(file, rest, model=adapt(file, few)).probabilities
+    odds = np.log(chances["LITU"] / chances["ACRU"]).groupby(rest["taxonID"].to_numpy()).mean()
+    before = classify_crowns(file, rest).probabilities
+    earlier = np.log(before["LITU"] / before["ACRU"]).groupby(rest["taxonID"].to_numpy()).mean()
+    assert odds["LITU"] - odds["ACRU"] > earlier["LITU"] - earlier["ACRU"] + 0.5
+
+
+@pytest.mark.parametrize("count", [1, 5, 15])
+def test_labels_chosen_for_being_wrong_leave_the_other_trees_no_worse(count):
+    """Noise hides the species of some trees, and those are the ones that get labelled."""
+    shares, random = {"Quercus rubra": 140, "Quercus alba": 40, "Acer rubrum": 20}, np.random.default_rng(0)
+    train, trees = trees_of(shares, "A", 1), trees_of(shares, "A", 2)
+    for own in (train, trees):
+        own.features["spectrum"] += random.normal(0, 0.1, own.features["spectrum"].shape)
+    base = new_classifier().fit(train)
+    site = Site(base.survey(trees, ""))
+
+    def right(model):
+        return (
+            model.beliefs(trees, site).by_class(trees.table.index).idxmax(axis=1) == trees.table["taxonID"]
+        ).to_numpy()
+
+    before, changes = right(base), []
+    for _ in range(5):
+        chosen = random.choice(np.flatnonzero(~before), count, replace=False)
+        others = np.setdiff1d(np.arange(len(trees)), chosen)
+        after = right(adapt_classifier(base, trees[chosen], trees[others], site))
+        changes.append(after[others].mean() - before[others].mean())
+    assert np.mean(changes) > -0.015  # three trees in 200
+
+
+def test_labels_are_read_as_people_write_them():
+    trees = trees_of({"Acer rubrum": 5}, "A")
+    trees.table["taxonID"] = ["red maple", "acru", "X1", "white ash", "FRAM2"]
+    trees.table["scientificName"] = ["", "", "Acer rubrum L.", "", ""]
+    known = with_known_codes(load_classifier(), trees).table
+    assert known["taxonID"].tolist() == ["ACRU"] * 3 + ["white ash"] * 2
+    assert set(known["scientificName"][3:]) == {"Fraxinus americana"}
+    trees.table.loc[trees.table.index[0], ["taxonID", "scientificName"]] = "QURU", "Quercus robur"
+    with pytest.raises(CrownmapError, match="QURU is Quercus robur in the labels"):
+        with_known_codes(load_classifier(), trees)
+
+
+def test_adapting_and_training_print_a_held_out_accuracy(orchard, tmp_path, cli):
+    files, trees = orchard
+    shuffled = trees.assign(taxonID=np.random.default_rng(0).permutation(trees["taxonID"]), scientificName="")
+    printed = {}
+    for name, crowns in {"true": trees.head(40), "shuffled": shuffled.head(40), "few": trees.head(4)}.items():
+        write_crowns(crowns, tmp_path / f"{name}.gpkg")
+        for command in (["adapt"], ["train", "species"]):
+            out = cli(*command, *files, "--crowns", tmp_path / f"{name}.gpkg", "--out", tmp_path / "m.model").out
+            printed[name, command[0]] = pd.Series([out]).str.extract(r"accuracy: (\d\.\d+)")[0].astype(float)[0]
+    for command in ("adapt", "train"):
+        assert printed["true", command] > 0.8 > 0.5 > printed["shuffled", command]
+        assert np.isnan(printed["few", command])
+
+
+def test_a_trained_model_keeps_its_labels_and_its_own_classes(orchard):
+    files, trees = orchard
+    labelled = trees.head(24).copy()
+    labelled.loc[0, ["taxonID", "scientificName"]] = "ACRU", "Acer rubrum"
+    result = classify_crowns(files, trees, model=train_species(files, crowns=labelled))
+    assert list(result.probabilities) == ["ACRU", "NEW", "PIST", "QURU", "Other"]
+    assert result.crowns.loc[0, ["taxonID", "user_label"]].tolist() == ["ACRU", True]
+    assert (result.crowns["taxonID"] == trees["taxonID"])[24:].mean() > 0.9

@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from crownmap import CrownmapError
+from crownmap.scene.bands import IDTREES_WAVELENGTHS
+from crownmap.training.spectra import read_spectra
+
+WAVELENGTHS = np.array([500.0, 800, 1650])
+
+
+def spectra_table():
+    pixels = np.tile(IDTREES_WAVELENGTHS.round(), (4, 1))  # so reflectance is the wavelength over 10,000
+    table = pd.DataFrame(pixels, columns=[f"band_{band}" for band in range(1, 370)])
+    return table.assign(indvdID=list("aabb"), siteID="JERC", taxonID=["PIPA2", "PIPA2", "QUMA", "QUMA"])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (spectra_table().head(0), "no pixels"),
+        (spectra_table().assign(siteID=None), "siteID is missing"),
+        (spectra_table().drop(columns="band_7"), "368 band columns"),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_incomplete_table_is_refused(tmp_path, table, cause, suffix):
+    getattr(table, f"to_{suffix}")(tmp_path / f"spectra.{suffix}", index=False)
+    with pytest.raises(CrownmapError, match=cause):
+        read_spectra(tmp_path, WAVELENGTHS)
+
+
+def test_each_layout_gives_the_planted_reflectance(tmp_path):
+    table = spectra_table()
+    table.sort_index(axis=1).to_csv(tmp_path / "sorted.csv", index=False, sep=";")
+    fractions = pd.DataFrame(
+        table.filter(like="band").to_numpy() / 1e4, columns=IDTREES_WAVELENGTHS.round(1).astype(str)
+    )
+    fractions.join(table[["indvdID", "siteID", "taxonID"]]).to_parquet(tmp_path / "named.parquet")
+    trees = read_spectra(tmp_path, WAVELENGTHS)
+    assert trees.table["flight"].tolist() == ["named JERC"] * 2 + ["sorted JERC"] * 2
+    assert trees.table["scientificName"].tolist() == ["Pinus palustris", "Quercus"] * 2
+    assert np.exp(trees.features["spectrum"]) - 0.005 == pytest.approx(np.tile(WAVELENGTHS / 1e4, (4, 1)), abs=2e-4)
