@@ -24,9 +24,16 @@ def pattern(word, wavelengths):
     return np.sin(wavelengths[:, None] / periods + phases).sum(axis=1) / 3**0.5
 
 
+def atmosphere(flight, wavelengths):
+    """A flight's mark: haze, a tilt, and the gases' absorptions, each of its own strength."""
+    gases = [np.exp(-(((wavelengths - centre) / 15) ** 2)) for centre in (690, 760, 820, 940, 1130, 2050)]
+    shapes = [(wavelengths / 450) ** -4, np.log(wavelengths / 800), *gases]
+    return np.random.default_rng(zlib.crc32(flight.encode())).normal(0, 0.2, len(shapes)) @ shapes
+
+
 def spectra_of(names, flight, wavelengths, random):
     """A tree's reflectance for each name: a leaf's curve, marked by its leaf type, genus, species and flight."""
-    leaf = np.log(0.04 + 0.36 / (1 + np.exp((715 - wavelengths) / 12))) + 0.06 * pattern(flight, wavelengths)
+    leaf = np.log(0.04 + 0.36 / (1 + np.exp((715 - wavelengths) / 12))) + atmosphere(flight, wavelengths)
     marks = {
         name: sum(
             size * pattern(word, wavelengths)

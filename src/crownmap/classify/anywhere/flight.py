@@ -12,7 +12,8 @@ _SOFTENING = 0.5  # of log likelihoods: a species does not look quite the same a
 _STAND_CONCENTRATION = 1.0  # Dirichlet's: a flight may hold one species of its flora as easily as the mixture
 _MOST_CROWNS = 30  # more do not place the canopy's mean better, since their errors are shared
 _UNSEEN_SHIFT = 0.1  # a flight's variance in directions that the library's flights lack, as a share of a tree's
-_AMONG_LINES = 0.5  # of that variance, the share that stays: a site is flown in lines, on several days
+_STRANGENESSES = np.r_[0, np.geomspace(0.01, 1000, 200)]  # what may be added to that, if the canopy calls for it
+_AMONG_LINES = 0.5  # of a flight's variance, the share that stays: a site is flown in lines, on several days
 _BAND_RUN = 3  # so few neighbouring wavelengths, alone, are one band of a multispectral camera
 _CAMERA_ERROR = 0.15  # in log reflectance: such a band is broad, and its calibration is not the library's
 
@@ -57,13 +58,22 @@ def fit_flight(
         looseness = 1 / (_STAND_CONCENTRATION + 1) + 1 / crowns
         noise = within * (1 / crowns + 1 / _MOST_CROWNS)
         total = flights + looseness * (apart.T * shares) @ apart + noise
-        gain = np.linalg.solve(total, flights).T
-        expected = expected + gain @ (np.nan_to_num(canopy) @ view - expected)
-        unknown = _AMONG_LINES * flights + (1 - _AMONG_LINES) * (flights - gain @ flights)
+        difference = np.nan_to_num(canopy) @ view - expected
+        strange = _strangeness(difference, total, within) * within
+        gain = np.linalg.solve(total + strange, flights + strange).T
+        expected = expected + gain @ difference
+        unknown = _AMONG_LINES * flights + (1 - _AMONG_LINES) * (np.eye(len(gain)) - gain) @ (flights + strange)
     # What is not known of the shift blurs every tree.
     axes = np.linalg.solve(within + unknown, apart.T)
     offsets = -((expected + apart / 2) * axes.T).sum(axis=1)
     return Flight(_SOFTENING * view @ axes, _SOFTENING * offsets)
+
+
+def _strangeness(difference: np.ndarray, total: np.ndarray, within: np.ndarray) -> float:
+    """The likeliest further variance of this flight's shift, in trees' variances: large for an unfamiliar sensor."""
+    variances, axes = linalg.eigh(total, within)
+    tried = variances + _STRANGENESSES[:, None]
+    return float(_STRANGENESSES[(np.log(tried) + (difference @ axes) ** 2 / tried).sum(axis=1).argmin()])
 
 
 def _measurements(bands: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
