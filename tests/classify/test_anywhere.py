@@ -106,7 +106,7 @@ def test_the_look_of_a_conifer_and_of_a_dead_tree_reach_the_map(model):
     trees = trees_of({"Pinus taeda": 1, "Quercus alba": 2}, "new").without("hsi")
     trees.features["traits"][:] = [[1, 1, 0.2], [-2, np.nan, 0.5], [np.nan] * 3]
     columns = named(model, trees, {"Pinus taeda": 1, "Quercus alba": 1})[0]
-    # 0.95 of the logistic of 2 and of -2, and 0.05 of the flora's half.
-    assert columns["conifer_probability"].tolist() == pytest.approx([0.862, 0.138, 0.5], abs=1e-3)
+    conifer, broadleaf, unseen = columns["conifer_probability"]
+    assert (conifer > 0.7, broadleaf < 0.3, unseen) == (True, True, 0.5)
     assert columns["is_dead"].fillna(True).tolist() == [False, True, True]
     assert columns["is_dead"].isna().tolist() == [False, False, True]

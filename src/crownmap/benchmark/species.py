@@ -16,7 +16,7 @@ from crownmap.classify.methods import METHODS, load_classifier, new_classifier
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples
 from crownmap.classify.site import Site
-from crownmap.engine.keys import fingerprint
+from crownmap.engine.keys import code_print, fingerprint
 from crownmap.flora.taxonomy import genus_of
 from crownmap.score.folds import bootstrap
 from crownmap.score.species import SpeciesScores, score_probabilities
@@ -25,6 +25,9 @@ from crownmap.training.species import labelled_samples, plot_labels
 
 METHOD = new_classifier().name
 _DRAWS = 200  # of the bootstrap
+# What training depends on, beside the features themselves. A change in it makes kept models stale.
+_SHARED_CODE = ("classify/classifier.py", "classify/features.py", "classify/forest.py", "classify/spectra.py")
+_OWN_CODE = {True: ("classify/default", "score/folds.py"), False: ("classify/competition", "models/resnet.py")}
 _HIDDEN_SENSORS = {
     "reflectance": ("rgb", "chm"),
     "RGB + LiDAR": ("hsi",),
@@ -77,7 +80,8 @@ class Trial:
         settings = {own.name: getattr(classifier, own.name) for own in fields(classifier) if own.name != "model"}
         summaries = [samples.features[name].round(4) for name in ("spectrum", "colour", "structure")]
         labels = samples.table[["taxonID", "scientificName", "dead", "site"]].to_csv()
-        path = self.out / "kept" / f"{classifier.name}-{fingerprint(settings, summaries, labels)}.model"
+        code = code_print(*_SHARED_CODE, *_OWN_CODE[classifier.name == METHOD])
+        path = self.out / "kept" / f"{classifier.name}-{fingerprint(settings, summaries, labels, code)}.model"
         if not path.exists():
             start = time.process_time()
             classifier.fit(samples)

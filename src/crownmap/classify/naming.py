@@ -12,6 +12,7 @@ from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import blank_sample
 from crownmap.classify.samples import SUMMARIES, Samples
 from crownmap.classify.site import Finding, Site, SiteCorrection
+from crownmap.classify.traits.reading import conifer_evidence
 from crownmap.crowns.columns import RANKS, conformed
 from crownmap.flora.taxa import taxon_of
 from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER, binomial
@@ -75,7 +76,8 @@ class Naming:
         index, dead = samples.table.index, self._dead_probability(samples)
         beliefs, own = self._with_held_labels(self.classifier.beliefs(samples, self.site), samples, dead)
         probabilities = beliefs.by_class(index)
-        conifer, sensors = beliefs.conifer(expit(samples.conifer_evidence())), self._sensors(samples)
+        looks = expit(conifer_evidence(samples.features["traits"], shares_known=False))
+        conifer, sensors = beliefs.conifer(looks), self._sensors(samples)
         columns = _likeliest(beliefs, probabilities).assign(
             leaf_type=pd.Series(np.where(conifer > 0.5, CONIFER, BROADLEAF), index).mask(conifer.round(4) == 0.5),
             conifer_probability=conifer.round(4),

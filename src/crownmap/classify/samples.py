@@ -64,10 +64,6 @@ class Samples:
         """One of `TRAITS` for each tree; NaN where its sensor is missing."""
         return self.features["traits"][:, TRAITS.index(name)]
 
-    def conifer_evidence(self) -> np.ndarray:
-        """The log likelihood ratio of conifer to broadleaf, from colour and heights; 0 without either."""
-        return np.nan_to_num(self.trait("conifer_by_colour")) + np.nan_to_num(self.trait("conifer_by_height"))
-
     def summaries(self) -> "Samples":
         """Without the ragged features."""
         return replace(self, features={name: v for name, v in self.features.items() if v.dtype != object})

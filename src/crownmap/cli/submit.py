@@ -1,5 +1,6 @@
 """submit."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,3 +25,4 @@ def submit(
         dataset, out, method=delineator(method, model=crown_model), species_model=species_model
     ):
         print(out / name)
+    print(submission.outside_data(species_model), file=sys.stderr)

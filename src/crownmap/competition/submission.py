@@ -5,17 +5,20 @@ from pathlib import Path
 import pandas as pd
 
 from crownmap.base.crs import crs_of, epsg_code
-from crownmap.base.errors import CrownmapError, warn
+from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, existing, staged
 from crownmap.base.progress import track
 from crownmap.base.tables import write_table
 from crownmap.classify.classifier import Classifier
+from crownmap.classify.manifest import SpeciesManifest
+from crownmap.classify.methods import load_classifier
 from crownmap.crowns.formats import wkt_table
 from crownmap.crowns.probabilities import write_probabilities
 from crownmap.crowns.table import ID
 from crownmap.crowns.writing import write_crowns
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
+from crownmap.flora.taxonomy import OTHER
 from crownmap.mapping.classification import classify_crowns
 from crownmap.scene.opening import open_scenes
 
@@ -28,6 +31,9 @@ def submit(
     species_model: PathLike | Classifier | None = None,
 ) -> list[str]:
     """Write delin_subm.shp and .csv for task1, and task2_submission.csv for task2.
+
+    No flora is used, because NEON's inventory counts the very trees that the competition scores. Only the
+    competition's classes are written, and any others count as Other.
 
     Parameters
     ----------
@@ -54,7 +60,8 @@ def submit(
     probabilities = None
     if classification:
         scenes = open_scenes(classification / "RemoteSensing", join=False)
-        probabilities = classify_crowns(scenes, classification / "ITC", model=species_model).probabilities
+        probabilities = classify_crowns(scenes, classification / "ITC", model=species_model, flora=False).probabilities
+        probabilities = _competition_classes(probabilities)
     with staged(out) as scratch:
         if crowns:
             write_table(pd.concat(map(wkt_table, crowns)), scratch / "delin_subm.csv")
@@ -69,6 +76,30 @@ def submit(
         if probabilities is not None:
             write_probabilities(probabilities, scratch / "task2_submission.csv")
         return sorted(file.name for file in scratch.iterdir() if file.suffix in (".shp", ".csv"))
+
+
+def outside_data(species_model: PathLike | Classifier | None = None) -> str:
+    """What the models learnt from besides the competition's training set, which an entry should declare."""
+    classifier = load_classifier(species_model)
+    others = sorted(set(classifier.manifest.training_plots) - set(_bundled().training_plots))
+    trained = f"plots outside it too: {some(others)}" if others else "its plots"
+    sentences = (
+        f"Data outside the competition's training set: no flora was used. The species model learnt from {trained}.",
+        classifier.outside_data(),
+        "The bundled crown detector learnt from outside imagery too; its model card lists that.",
+    )
+    return " ".join(filter(None, sentences))
+
+
+def _bundled() -> SpeciesManifest:
+    """The bundled model's plots and classes are the competition's."""
+    return load_classifier().manifest
+
+
+def _competition_classes(probabilities: pd.DataFrame) -> pd.DataFrame:
+    if foreign := sorted(set(probabilities) - {*_bundled().classes, OTHER}):
+        warn(f"{len(foreign)} of the model's classes are not the competition's, and count as {OTHER}: {some(foreign)}.")
+    return probabilities.drop(columns=foreign).assign(**{OTHER: probabilities[[*foreign, OTHER]].sum(axis=1)})
 
 
 def _task_folder(dataset: Path, name: str) -> Path | None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, warn
 from crownmap.classify.adapted.model import AdaptedClassifier
-from crownmap.classify.adapted.regression import fit_regression
+from crownmap.classify.adapted.regression import Canopy, fit_regression
 from crownmap.classify.adapted.views import fit_view
 from crownmap.classify.classifier import Classifier, under
 from crownmap.classify.default.calibration import inner_folds
@@ -97,14 +97,15 @@ def _adapted(base: Classifier, samples: Samples, canopy: Samples, site: Site) ->
             arrays |= under(f"view.{block}", asdict(view))
             coordinates.append(view.of(trees.features[block]))
     arrays["codes"] = prior.columns.to_numpy(str)
-    arrays["weights"], arrays["offsets"] = fit_regression(
+    surveyed = Canopy(
         np.hstack(coordinates),
         prior.to_numpy(),
         mapped=before.by_class(trees.table.index).to_numpy().argmax(axis=1),
-        target=prior.columns.get_indexer(table["taxonID"]),
         novelty=departure + (1 - departure) * _KNOWN_AT_TREES / (_KNOWN_AT_TREES + known),
         new=prior.columns.isin(np.array(labelled)[shares < _UNKNOWN_SHARE]),
     )
+    fit = fit_regression(surveyed, prior.columns.get_indexer(table["taxonID"]))
+    arrays |= {"trust": np.array(fit.trust), "weights": fit.weights, "offsets": fit.offsets}
     if samples.has_bands().any():
         typical = pd.DataFrame(samples.features["spectrum"]).groupby(table["taxonID"].to_numpy()).median()
         arrays["typical_spectra"] = typical.reindex(classes).to_numpy(np.float32)

@@ -110,4 +110,6 @@ class AdaptedClassifier(Classifier):
                 coordinates.append(View.stored(stored).of(samples.features[block], canopy, crowns))
         # A class that the site did not have when the model was adapted takes the last column, of zeros.
         logs = np.pad(np.hstack(coordinates) @ arrays["weights"] + arrays["offsets"], ((0, 0), (0, 1)))
-        return beliefs.weighed(np.exp(logs[:, pd.Index(arrays["codes"]).get_indexer(beliefs.codes)]))
+        classes = beliefs.by_class(samples.table.index)
+        doubt = classes.to_numpy()[:, classes.columns.get_indexer(beliefs.codes)] ** (arrays["trust"] - 1)
+        return beliefs.weighed(doubt * np.exp(logs[:, pd.Index(arrays["codes"]).get_indexer(beliefs.codes)]))

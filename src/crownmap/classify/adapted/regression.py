@@ -5,6 +5,8 @@ error does, so the odds that a tree was labelled if its map was right are a para
 dropped: where every label contradicts the map, that alone teaches nothing.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
@@ -14,41 +16,82 @@ _SHARE_SPREAD = 0.45  # in log odds: how far labels may move a class's share at 
 _NEW_SHARE_SPREAD = 1.8  # and that of a class that the map did not have
 _ANCHOR_TREES = 10  # the map's shares of the canopy hold as firmly as this many labels
 _ANCHOR_CROWNS = 300  # of the canopy, enough to measure them on
+_BOLD = 4.0  # times the prior spread of the weights, with the map's log odds halved and its shares let go
+_MIN_TO_TEST, _FOLDS = 6, 3
+_MARGIN, _MARGIN_A_LABEL = 1.0, 0.25  # in log likelihood: boldness must win clearly, as wrong labels favour it
 
 
-def fit_regression(
-    coordinates: np.ndarray,
-    prior: np.ndarray,
-    mapped: np.ndarray,
-    target: np.ndarray,
-    novelty: np.ndarray,
-    new: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """(coordinate, class) weights and each class's offset, to be added to the logarithms of `prior`.
+@dataclass(frozen=True)
+class Canopy:
+    """A row for each crown, the labelled ones first. `mapped` is the class that the labeller saw.
 
-    Rows are crowns, the labelled ones first, and `mapped` is the class that the labeller saw. `novelty` is 1 for a
-    class never seen on this flight, and less for one that is well known. `new` marks those that the map did not have.
+    `novelty` is 1 for a class never seen on this flight, and less for one that is well known. `new` marks the classes
+    that the map did not have.
     """
-    labelled, classes = len(target), prior.shape[1]
+
+    coordinates: np.ndarray
+    prior: np.ndarray
+    mapped: np.ndarray
+    novelty: np.ndarray
+    new: np.ndarray
+
+
+@dataclass(frozen=True)
+class Regression:
+    """New log odds are the map's times `trust`, plus coordinates times `weights`, plus `offsets`."""
+
+    trust: float
+    weights: np.ndarray
+    offsets: np.ndarray
+    if_right: float
+
+
+def fit_regression(canopy: Canopy, target: np.ndarray) -> Regression:
+    """Cautious, unless held-out labels show that the map is far off and that they tell their species clearly."""
+    rows, boldness = np.arange(len(target)), 1.0
+    if len(target) >= _MIN_TO_TEST:
+        fold = np.argsort(np.argsort(target, kind="stable")) % _FOLDS
+        cautious, bold = (
+            sum(
+                _held_out(canopy, target, rows[fold == own], _fit(canopy, target, rows[fold != own], how))
+                for own in range(_FOLDS)
+            )
+            for how in (1.0, _BOLD)
+        )
+        boldness = _BOLD if bold - cautious > _MARGIN + _MARGIN_A_LABEL * len(target) else 1.0
+    return _fit(canopy, target, rows, boldness)
+
+
+def _held_out(canopy: Canopy, target: np.ndarray, rows: np.ndarray, fit: Regression) -> float:
+    """The log likelihood of some labels."""
+    logs = fit.trust * np.log(canopy.prior[rows]) + canopy.coordinates[rows] @ fit.weights + fit.offsets
+    logs[np.arange(len(rows)), canopy.mapped[rows]] += fit.if_right
+    return float(log_softmax(logs, axis=1)[np.arange(len(rows)), target[rows]].sum())
+
+
+def _fit(canopy: Canopy, target: np.ndarray, rows: np.ndarray, boldness: float) -> Regression:
     # The weights lie in the span of the labelled crowns, which is small.
-    basis = np.linalg.svd(coordinates[:labelled], full_matrices=False)[2].T
-    inputs = np.column_stack([coordinates @ basis, np.ones(len(coordinates))])
-    spreads = np.vstack(
-        [np.tile(np.sqrt(novelty), (basis.shape[1], 1)), np.where(new, _NEW_SHARE_SPREAD, _SHARE_SPREAD * novelty**0.5)]
-    )
-    logs, truth, shown = np.log(prior), np.eye(classes)[target], np.eye(classes)[mapped[:labelled]]
-    canopy = np.unique(np.linspace(0, len(inputs) - 1, _ANCHOR_CROWNS).astype(int))
-    shares = prior[canopy].mean(axis=0)
+    basis = np.linalg.svd(canopy.coordinates[rows], full_matrices=False)[2].T
+    inputs = np.column_stack([canopy.coordinates @ basis, np.ones(len(canopy.prior))])
+    of_shares = np.where(canopy.new, _NEW_SHARE_SPREAD, _SHARE_SPREAD * np.sqrt(canopy.novelty))
+    spreads = np.vstack([np.tile(boldness * np.sqrt(canopy.novelty), (basis.shape[1], 1)), of_shares])
+    logs, classes, anchor = np.log(canopy.prior) / boldness**0.5, np.eye(len(of_shares)), _ANCHOR_TREES / boldness**2
+    truth, shown = classes[target[rows]], classes[canopy.mapped[rows]]
+    spread = np.unique(np.linspace(0, len(inputs) - 1, _ANCHOR_CROWNS).astype(int))
+    shares = canopy.prior[spread].mean(axis=0)
+
+    def unpacked(scores: np.ndarray) -> tuple[np.ndarray, float]:
+        return scores[:-1].reshape(spreads.shape) * spreads, _IF_RIGHT[0] + _IF_RIGHT[1] * scores[-1]
 
     def cost(scores: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, if_right = scores[:-1].reshape(spreads.shape) * spreads, _IF_RIGHT[0] + _IF_RIGHT[1] * scores[-1]
-        fitted = log_softmax(logs[:labelled] + inputs[:labelled] @ weights + if_right * shown, axis=1)
-        errors, now = np.exp(fitted) - truth, softmax(logs[canopy] + inputs[canopy] @ weights, axis=1)
-        pull = -_ANCHOR_TREES * shares / now.sum(axis=0)
-        slope = inputs[:labelled].T @ errors + inputs[canopy].T @ (now * (pull - (now @ pull)[:, None]))
-        loss = scores @ scores / 2 - (fitted * truth).sum() - _ANCHOR_TREES * shares @ np.log(now.mean(axis=0))
+        weights, if_right = unpacked(scores)
+        fitted = log_softmax(logs[rows] + inputs[rows] @ weights + if_right * shown, axis=1)
+        errors, now = np.exp(fitted) - truth, softmax(logs[spread] + inputs[spread] @ weights, axis=1)
+        pull = -anchor * shares / now.sum(axis=0)
+        slope = inputs[rows].T @ errors + inputs[spread].T @ (now * (pull - (now @ pull)[:, None]))
+        loss = scores @ scores / 2 - (fitted * truth).sum() - anchor * shares @ np.log(now.mean(axis=0))
         return loss, scores + np.append(slope * spreads, (errors * shown).sum() * _IF_RIGHT[1])
 
-    best = minimize(cost, np.zeros(spreads.size + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
-    weights = best[:-1].reshape(spreads.shape) * spreads
-    return basis @ weights[:-1], weights[-1]
+    best = minimize(cost, np.zeros(spreads.size + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x
+    weights, if_right = unpacked(best)
+    return Regression(boldness**-0.5, basis @ weights[:-1], weights[-1], if_right)

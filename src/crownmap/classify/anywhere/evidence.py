@@ -8,6 +8,7 @@ from crownmap.classify.anywhere.library import SpectralLibrary, lineage
 from crownmap.classify.beliefs import Beliefs, Candidate
 from crownmap.classify.samples import LOG_HEIGHT, Samples
 from crownmap.classify.site import Site
+from crownmap.classify.traits.reading import conifer_evidence
 from crownmap.flora.composition import Composition
 from crownmap.flora.taxa import taxonomy
 from crownmap.flora.taxonomy import BROADLEAF, CONIFER
@@ -17,6 +18,7 @@ _LEAST_LEAF_SHARE = 0.1  # of Other: what a flora lacks need not be like what it
 _HEIGHT_WEIGHT = 0.5  # of log likelihoods: mapped crowns are not measured as field trees are
 _HEIGHT_TAILS = 4  # Student's degrees of freedom: every tall species was once short
 _LOOKS_BESIDE_SPECTRA = 0.5  # colour and shape repeat part of what a spectrum says
+_SAME_FOREST_KM = 20  # an inventory this near gives the shares of leaf types; a further one only hints at them
 _MISLEADING = 0.05  # of crowns, whose pixels are a neighbour's or the ground's
 
 
@@ -32,8 +34,16 @@ def beliefs_among(composition: Composition | None, library: SpectralLibrary, sam
         heights = np.array([*(taxon.log_height for taxon in taxa), *map(taxonomy().log_heights.get, _LEAF_TYPES)])
         logs += _height_evidence(samples.features["structure"][:, LOG_HEIGHT], heights, shares, site)
     conifer = np.array([candidate.leaf_type == CONIFER for candidate in candidates])
-    logs += np.outer(samples.conifer_evidence() * np.where(spectral, _LOOKS_BESIDE_SPECTRA, 1), conifer)
+    logs += np.outer(_looks(samples, composition) * np.where(spectral, _LOOKS_BESIDE_SPECTRA, 1), conifer)
     return Beliefs(candidates, (1 - _MISLEADING) * softmax(logs, axis=1) + _MISLEADING * shares)
+
+
+def _looks(samples: Samples, composition: Composition | None) -> np.ndarray:
+    """Evidence for a conifer from colour and shape. A stand's look counts as far as its shares are unknown."""
+    aided, unaided = (conifer_evidence(samples.features["traits"], shares_known=known) for known in (True, False))
+    if not (composition and composition.has_abundances):
+        return unaided
+    return aided if (composition.distance_km or 0) < _SAME_FOREST_KM else (aided + unaided) / 2
 
 
 def _shares(composition: Composition | None) -> np.ndarray:

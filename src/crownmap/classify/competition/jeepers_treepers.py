@@ -24,7 +24,7 @@ class JeepersTreepers(Classifier):
 
     name = "jeepers-treepers"
     needs = ("pixels", "chips", "returns")
-    backbone: str = "timm/resnet18.a1_in1k"
+    backbone: str = "timm/resnet34.a1_in1k"
     epochs: int = 8
 
     def _fit(self, samples: Samples, target: np.ndarray) -> None:
