@@ -50,8 +50,9 @@ def test_a_label_holds_though_ids_and_boxes_shift_and_the_model_is_adapted_again
 
 
 def test_where_no_flora_is_known_the_labels_are_the_classes(tmp_path):
-    files, trees = write_orchard(tmp_path, ["Fagus sylvatica", "Picea abies"] * 18, origin=(6e5, 52e5), crs=32632)
-    result = classify_crowns(files, trees, model=adapt(files, trees.head(10)))
+    names = ["Fagus sylvatica", "Picea abies", "Quercus robur", "Larix decidua"] * 16
+    files, trees = write_orchard(tmp_path, names, origin=(6e5, 52e5), crs=32632)
+    result = classify_crowns(files, trees, model=adapt(files, trees.head(20)))
     assert set(result.probabilities) == {*trees["taxonID"], "Other"}
     assert (result.crowns["name"] == trees["scientificName"]).mean() > 0.9
 

@@ -83,9 +83,10 @@ def test_without_a_flora_only_the_leaf_type_is_told(model):
     assert (columns["name"] == np.repeat(["conifer", "broadleaf"], 20)).mean() > 0.9
 
 
-def test_trees_of_two_sensors_and_of_none_are_named_together(model):
+@pytest.mark.parametrize("bands", [[475, 560, 668, 717, 842], [560, 650, 730, 860]])
+def test_trees_of_two_sensors_and_of_none_are_named_together(model, bands):
     trees = trees_of({"Pinus taeda": 30, "Quercus alba": 30}, "new")
-    camera = (abs(WAVELENGTHS[:, None] - [475, 560, 668, 717, 842]) < 6).any(axis=1)
+    camera = (abs(WAVELENGTHS[:, None] - bands) < 6).any(axis=1)
     trees.features["spectrum"][np.ix_(range(0, 60, 2), ~camera)] = np.nan
     trees.features["spectrum"][-1] = np.nan
     columns = named(model, trees, {"Pinus taeda": 1, "Quercus alba": 1})[0]

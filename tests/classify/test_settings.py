@@ -75,7 +75,7 @@ def test_a_list_reweighs_a_users_own_classes(tmp_path):
 
 
 @pytest.mark.parametrize("flora", [True, False])
-@pytest.mark.parametrize("bands", [[560, 650, 730, 860], [475, 560, 668, 717, 842], np.arange(400, 1000, 2.2)])
+@pytest.mark.parametrize("bands", [[475, 560, 668, 717, 842], np.arange(400, 1000, 2.2)])
 def test_any_bands_work_with_the_bundled_model(tmp_path, bands, flora):
     files, trees = write_orchard(tmp_path, NAMES, bands=bands, **SIERRA)
     np.savetxt(tmp_path / "bands.txt", bands)

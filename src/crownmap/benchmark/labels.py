@@ -84,7 +84,8 @@ def chosen_label_scores(trial: Trial, flights: list[HeldOutFlight]) -> Iterator[
     for fold, (model, held) in enumerate(trial.held_out(METHOD, trial.samples(METHOD))):
         for name, own in held.table.groupby("site").indices.items():
             maps.append(("training sites", f"{name} {fold}", model, held[own], Site(model.survey(held[own], name))))
-    random, results = np.random.default_rng(trial.seed), {}
+    random = np.random.default_rng(trial.seed)
+    results: dict[tuple[str, str], list[dict]] = {}
     for where, name, model, trees, site in track(maps, "Labels chosen for being wrong"):
         right, sure = _right(model, trees, site), _probabilities(model, trees, site).max(axis=1).to_numpy()
         for count in _CHOSEN_COUNTS:

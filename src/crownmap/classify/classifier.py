@@ -101,7 +101,7 @@ class Classifier:
 
     def covered(self, bands: Sequence[float]) -> np.ndarray:
         """Which of the model's wavelengths a sensor's bands cover."""
-        return band_weights(bands, self.wavelengths).any(axis=1)
+        return np.asarray(band_weights(bands, self.wavelengths).any(axis=1))
 
     def obstacle(self, scene: Scene) -> str | None:
         """Why this model cannot name the scene's crowns, or None if it can."""

@@ -51,7 +51,9 @@ class SpeciesManifest:
     def of(cls, stored: Mapping[str, Any]) -> Self:
         """From a model file's JSON, which stays as it is, because the model's digest is taken of it."""
         known = {own.name: stored[own.name] for own in fields(cls) if own.name in stored}
-        return cls(**known | ({"held_out": HeldOut(**stored["held_out"])} if "held_out" in stored else {}))
+        if "held_out" in known:
+            known["held_out"] = HeldOut(**known["held_out"])
+        return cls(**known)
 
     def stored(self) -> dict[str, Any]:
         """As a model file's JSON."""

@@ -164,10 +164,11 @@ def _safe_answer(columns: pd.DataFrame, beliefs: Beliefs) -> pd.DataFrame:
         columns["genus"].where(columns["genus_probability"] > SAFE).replace(OTHER, pd.NA),
         columns["leaf_type"],
     )
-    known = [answer.notna().to_numpy() for answer in answers]
-    name = pd.Series(np.select(known, [answer.to_numpy(object) for answer in answers], None), columns.index, object)
+    table = np.column_stack([answer.to_numpy(object) for answer in answers])
+    level = pd.notna(table).argmax(axis=1)
+    name = pd.Series(table[np.arange(len(table)), level], columns.index, object)
     named = {candidate.genus for candidate in beliefs.candidates if candidate.name or candidate.code == OTHER}
     taxa = {text: taxon_of(text) for text in name.dropna().unique() if text.partition(" ")[0] in named}
     common = {CONIFER: CONIFER, BROADLEAF: BROADLEAF} | {text: t.common_name or None for text, t in taxa.items() if t}
-    rank = np.select(known, np.array(RANKS, object), None)
+    rank = pd.Series(np.array(RANKS)[level], columns.index).where(name.notna())
     return pd.DataFrame({"name": name, "rank": rank, "common_name": name.map(common)}, columns.index)

@@ -59,11 +59,8 @@ def _add_spectra(
     logs: np.ndarray, library: SpectralLibrary, means: np.ndarray, shares: np.ndarray, spectra: np.ndarray, site: Site
 ) -> np.ndarray:
     """Add the spectra's evidence to `logs`, sensor by sensor. Returns which trees had any."""
-    surveyed = site.correction.mean_spectrum if site.correction and site.correct else ()
-    canopy, crowns = (
-        np.array(surveyed or np.full(len(library.bands), np.nan)),
-        site.correction.crowns if surveyed else 0,
-    )
+    canopy, crowns = site.correction.canopy_mean("spectrum") if site.correction and site.correct else (None, 0)
+    canopy = np.full(len(library.bands), np.nan) if canopy is None else canopy
     present, used = np.isfinite(spectra), np.zeros(len(spectra), bool)
     waiting = present.any(axis=1)
     while waiting.any():
