@@ -1,10 +1,13 @@
 """Running steps over tiles: it skips what is kept, unpacks what is slow to read, and goes on past damaged files."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError, UnreadableFileError
@@ -49,6 +52,7 @@ class Engine:
     damaged: list[UnreadableFileError] = field(default_factory=list)
     _files: dict[Path, tuple[list[FileStamp], str]] = field(default_factory=dict)
     _keys: dict[Tile, dict[str, str]] = field(default_factory=dict)
+    _derived: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         portable = [scene.unpacking_in(self.store.unpacked, self.store.points) for scene in self.given]
@@ -107,6 +111,14 @@ class Engine:
         """What a completed step gave on a tile."""
         return step.from_table(self.store.read(self._keys[tile][step.name]), tile)
 
+    def derived(self, name: str, step: Step, tiles: Sequence[Tile], make: Callable[[], Any]) -> Any:
+        """Plain values that `make` works out from nothing but a step's results on some tiles. They are kept."""
+        key = f"{name}-{fingerprint([self._keys[tile][step.name] for tile in tiles])}"
+        self._derived.add(key)
+        if key not in self.store:
+            self.store.write(key, pa.table({"json": pa.array([json.dumps(make())], pa.large_string())}))
+        return json.loads(self.store.read(key)["json"][0].as_py())
+
     def has(self, step: Step, tile: Tile) -> bool:
         """Whether a completed step applied to a tile."""
         return step.name in self._keys[tile]
@@ -127,7 +139,7 @@ class Engine:
         """Delete the kept results that this engine was not asked for."""
         clouds = [(source, scene.crs) for scene in self.scenes for source in scene.sources]
         points = {s.returns(crs).path.stem for s, crs in clouds if isinstance(s, PointSource) and s.occupied}
-        self.store.keep_only({key for keys in self._keys.values() for key in keys.values()} | points)
+        self.store.keep_only({key for keys in self._keys.values() for key in keys.values()} | self._derived | points)
 
     def _task(self, steps: Sequence[Step], tile: Tile) -> Task | None:
         """What is left to do on a tile."""

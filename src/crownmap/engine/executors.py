@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from queue import SimpleQueue
@@ -18,18 +18,18 @@ _MAX_DEFAULT_WORKERS = 8  # each can take most of a gigabyte
 _MAX_THREADS = 4
 _QUEUED_FOR_EACH_WORKER = 4
 _CLUSTER_WORKERS = 256  # assumed at least, since a cluster may grow during the run
-_IDLE_PROCESS_S = 5  # after which a worker process leaves, so that none outlives a killed run
+_IDLE_PROCESS_S = 30  # after which a worker process leaves, so that none outlives a killed run
 _SCHEDULER_TIMEOUT_S = 15
 
 
 @dataclass
 class Workers:
-    """`count` workers. Local executors start when they are first needed."""
+    """`count` workers. With `may_take_all_cores`, a lone item is done on the spot with every core."""
 
     count: int
     may_take_all_cores: bool = False
     _stack: ExitStack = field(default_factory=ExitStack)
-    _executors: dict[bool, Executor] = field(default_factory=dict)
+    _processes: Executor | None = None
 
     def share(self, value: Any) -> Any:
         """What to pass for a value that every item needs."""
@@ -42,13 +42,13 @@ class Workers:
         """
         if not items:
             return
-        executor = self._executor(len(items), processes=long and (locks or self.count > _MAX_THREADS))
-        if executor is None:
+        if len(items) == 1 and self.may_take_all_cores:
             yield 0, work(shared, items[0])
             return
         calls = ((_on_one_core, work, shared, item) for item in items)
         try:
-            yield from _as_they_finish(executor, calls, self.count * _QUEUED_FOR_EACH_WORKER)
+            with self._executor(long, locks) as executor:
+                yield from _as_they_finish(executor, calls, self.count * _QUEUED_FOR_EACH_WORKER)
         except self._losses() as error:
             raise CrownmapError(
                 f"A worker was lost ({type(error).__name__}). Finished tiles are kept: run the command again, "
@@ -58,14 +58,12 @@ class Workers:
     def _losses(self) -> tuple[type[BaseException], ...]:
         return (BrokenExecutor,)
 
-    def _executor(self, items: int, *, processes: bool) -> Executor | None:
-        """None for a lone item that may use every core itself."""
-        if items == 1 and self.may_take_all_cores:
-            return None
-        processes = processes and self.count > 1
-        if processes not in self._executors:
-            self._executors[processes] = self._stack.enter_context((_processes if processes else _threads)(self.count))
-        return self._executors[processes]
+    def _executor(self, long: bool, locks: bool) -> AbstractContextManager[Executor]:
+        if long and self.count > _MAX_THREADS:
+            self._processes = self._processes or self._stack.enter_context(_processes(self.count))
+            return nullcontext(self._processes)
+        # Where threads do the tiles, processes are stopped after their turn, to give back their memory.
+        return _processes(self.count) if long and locks and self.count > 1 else _threads(self.count)
 
 
 @dataclass(kw_only=True)
@@ -81,8 +79,8 @@ class _Cluster(Workers):
 
         return KilledWorker, CancelledError, OSError
 
-    def _executor(self, items: int, *, processes: bool) -> Executor:
-        return self.client.get_executor(pure=False)
+    def _executor(self, long: bool, locks: bool) -> AbstractContextManager[Executor]:
+        return nullcontext(self.client.get_executor(pure=False))
 
 
 def _first(values: list) -> Any:

@@ -14,7 +14,6 @@ from crownmap.classify.features import read_samples
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples, concatenated
 from crownmap.crowns.table import ID, boxes_of
-from crownmap.delineate.detector.shapes import tops_in_boxes
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.flora.taxonomy import OTHER
@@ -107,6 +106,8 @@ class MeasureTops(Step[pd.DataFrame]):
         return crowns_key(tile)
 
     def run(self, tile: Tile, *earlier: Any) -> pd.DataFrame:
+        from crownmap.delineate.detector.shapes import tops_in_boxes
+
         tables = []
         for scene, crowns in crowns_of(tile):
             for _, near in crowns.groupby(list((boxes_of(crowns)[:, :2] // _TOGETHER_M).T)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,9 @@ class Views:
     def pictures(self, engine: Engine) -> Iterator[Any]:
         """The page's layers for each view in turn, once the engine has completed `step`."""
         for key, view in self._views.items():
-            tiles = filter(self.step.applies, self._tiles[key])
-            yield page_layers(view, (p for tile in tiles for p in engine.result(self.step, tile)), self.step.sizes)
+            tiles = list(filter(self.step.applies, self._tiles[key]))
+            parts = (part for tile in tiles for part in engine.result(self.step, tile))
+            yield engine.derived("layers", self.step, tiles, partial(page_layers, view, parts, self.step.sizes))
 
 
 def _identity(scene: Scene) -> tuple[str, Bounds]:

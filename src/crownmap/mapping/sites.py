@@ -1,12 +1,14 @@
 """Naming a job's trees from their kept features, site by site."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from crownmap.base.errors import warn
 from crownmap.classify.features import read_samples
@@ -24,7 +26,7 @@ from crownmap.mapping.gaps_in_data import warn_of_trees_without_reflectance
 from crownmap.scene.places import site_places
 
 _SURVEYED_CROWNS = 2000  # enough for a site's mean spectrum and composition; more would only cost time
-_NAMED_AT_ONCE = 5000  # small tiles are named together, since each call to a model has its price
+_NAMED_AT_ONCE = 4000  # small tiles are named together, since each call to a model has its price
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ class NamedSites:
 
     def batches(self, tiles: Sequence[Tile]) -> Iterator[tuple[list[Tile], NamedTrees | None]]:
         """The tiles in order, a few at a time, with their trees' names; None where the model cannot name them."""
+        # The next batch is named while the caller writes this one. Each keeps to a core.
+        with threadpool_limits(1), ThreadPoolExecutor(1) as ahead:
+            batches = self._batches(tiles)
+            coming = ahead.submit(next, batches, None)
+            while batch := coming.result():
+                coming = ahead.submit(next, batches, None)
+                yield batch
+
+    def _batches(self, tiles: Sequence[Tile]) -> Iterator[tuple[list[Tile], NamedTrees | None]]:
         # Scenes are kept apart, since plots can overlap and then hold trees of the same id.
         for (_, nameable), run in groupby(tiles, lambda t: (t.scene.bounds, self.engine.has(self.features, t))):
             if not nameable:

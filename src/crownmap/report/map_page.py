@@ -70,7 +70,7 @@ class MapPage:
         self._bands = np.arange(typical.shape[1])[:: typical.shape[1] // _SPECTRUM_POINTS + 1]
         self._typical = typical.iloc[:, self._bands]
         self._taxa: dict[str, int] = {}
-        self._crowns: dict[tuple[str, Bounds], list[dict[str, Any]]] = defaultdict(list)
+        self._crowns: dict[tuple[str, Bounds], dict[str, list]] = defaultdict(lambda: defaultdict(list))
         self._cells: dict[tuple[str, Bounds], Counter] = defaultdict(Counter)
 
     @property
@@ -99,7 +99,7 @@ class MapPage:
             "area": np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"]).astype(float).round(1),
             "height": facts["height_m"],
             "taxon": [-1 if pd.isna(code) else self._place(code) for code in facts["taxonID"].tolist()],
-            "groups": list(zip(*groups)),
+            **dict(zip(_GROUPINGS, groups)),
             "confidence": facts["probability"],
             "dead": facts["dead_probability"],
             "conifer": facts["conifer_probability"],
@@ -109,7 +109,8 @@ class MapPage:
             "likeliest": _likeliest(chances, [self._place(code) for code in probabilities.columns]),
             "spectrum": _packed(spectra[:, self._bands]) if spectra.shape[1] else [None] * len(crowns),
         }
-        self._crowns[key] += (dict(zip(shown, values)) for values in zip(*map(_plain, shown.values())))
+        for name, values in shown.items():
+            self._crowns[key][name] += _plain(values)
 
     def _place(self, code: str) -> int:
         return self._taxa.setdefault(code, len(self._taxa))
@@ -146,13 +147,11 @@ class MapPage:
 
     def _view(self, view: View, pictures: Any, places: list[dict[str, int]]) -> dict[str, Any]:
         key = view.scene.name, view.scene.bounds
-        crowns = [
-            crown | {"groups": [own[label] for own, label in zip(places, crown["groups"])]}
-            for crown in self._crowns[key]
-        ]
+        columns = dict(self._crowns[key])  # by column, which is a third of the size and quicker to write
+        columns["groups"] = list(zip(*(map(own.get, columns.pop(name, ())) for own, name in zip(places, _GROUPINGS))))
         cells = self._squares(self._cells[key], view.bounds, places[0]) if self.count > MAX_CROWNS else []
         place = {"name": view.scene.name, "epsg": epsg_code(view.scene.crs), "bounds": view.bounds}
-        return place | {"pictures": pictures, "crowns": crowns, "cells": cells}
+        return place | {"pictures": pictures, "columns": columns, "cells": cells}
 
     def _squares(self, counts: Counter, extent: Bounds, places: Mapping[str, int]) -> list[dict[str, Any]]:
         """Squares with their trees per hectare and commonest name, coarse enough to stay few."""

@@ -2,6 +2,10 @@
 "use strict";
 const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 const UNKNOWN = "#999999";
+for (const view of data.views) {
+  const columns = Object.entries(view.columns);
+  view.crowns = view.columns.groups.map((_, row) => Object.fromEntries(columns.map(([name, values]) => [name, values[row]])));
+}
 const densest = data.views.reduce((most, view) => view.cells.reduce((own, cell) => Math.max(own, cell.density), most), 1);
 
 function ramp(share) {
