@@ -10,6 +10,9 @@ STRIDE = 2  # pixels along the side of an output cell
 MULTIPLE = 16  # the network's coarsest stride, which windows align to
 WAVELENGTHS = (550.0, 670.0, 720.0, 800.0, 1650.0, 2200.0)
 INDICES = 6
+OUTPUTS = 8
+CELL = RESOLUTION * STRIDE
+COARSE_RESOLUTION = 0.4
 _BAND_WIDTH_NM = 120.0  # broad bands look alike from any spectrometer
 
 

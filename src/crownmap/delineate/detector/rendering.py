@@ -9,8 +9,9 @@ from PIL import Image
 from scipy import ndimage
 
 from crownmap.base.progress import track
-from crownmap.delineate.detector.examples import Example
-from crownmap.delineate.detector.inputs import INDICES, RESOLUTION
+from crownmap.delineate.detector.examples import Example, packed_colour
+from crownmap.delineate.detector.inputs import RESOLUTION
+from crownmap.delineate.detector.labels import Labels
 from crownmap.delineate.detector.stands import LeafCloud, grow_stand, plant_colour
 
 _SIDE_M = 38.4
@@ -32,11 +33,11 @@ def _example(random: np.random.Generator) -> Example:
     top = _highest(seen / _PIXEL_M, stand.points[:, 2], _PIXELS)
     colour = _photograph(stand, top, random)
     return Example(
-        colour=colour.reshape(3, _PIXELS // 2, 2, _PIXELS // 2, 2).mean(axis=(2, 4)).astype(np.float16),
-        heights=_scan(stand, random)[None].astype(np.float16),
-        spectral=np.broadcast_to(np.float32("nan"), (INDICES, _PIXELS // 4, _PIXELS // 4)),
-        boxes=_boxes(stand, seen, top) / RESOLUTION,
-        extent=np.array([0, 0, _SIDE_M, _SIDE_M]) / RESOLUTION,
+        size=(_SIDE_M, _SIDE_M),
+        labels=Labels.drawn(_boxes(stand, seen, top)),
+        colour=packed_colour(colour),
+        pixel=_PIXEL_M,
+        heights=_scan(stand, random)[None].astype(np.float32),
         simulated=True,
     )
 

@@ -1,6 +1,6 @@
 """Fitting the network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,12 +8,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from crownmap.base.progress import task
-from crownmap.delineate.detector.examples import Example
+from crownmap.delineate.detector import targets
+from crownmap.delineate.detector.batches import Batch
 from crownmap.delineate.detector.network import CrownNetwork, local_maximum
+from crownmap.delineate.detector.optimiser import Optimiser
 from crownmap.delineate.detector.samples import draw_batch
 
-# Patches, and the side in pixels of the window to cut from each.
-Batch = tuple[Sequence[Example], int]
+_WARM_UP_STEPS = 30
+_CELLS_PER_CROWN = 250  # in a typical stand; it puts losses summed over crowns on the scale of those over cells
+_POINT_QUALITY = 0.65  # a typical box's IoU, which stands in where a point gives none
 
 
 def fit_network(
@@ -23,51 +26,60 @@ def fit_network(
     steps: int,
     rate: float,
     seed: int,
+    cooling: float = 0.8,
     normalising_steps: int = 0,
+    after_step: Callable[[int, float], None] | None = None,
 ) -> None:
     """Train in place on the batches that `choose` gives each step, on a GPU if there is one.
 
-    The rate rises, holds and falls to zero. After `normalising_steps` the batch statistics are frozen, so that
-    batches may be small and unlike each other.
+    The rate rises, holds, and over the last `cooling` of the steps falls to zero. After `normalising_steps` the batch
+    statistics are frozen, so that batches may be small and unlike each other. `after_step` gets each step and its loss.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    random = np.random.default_rng(seed)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    random, optimiser = np.random.default_rng(seed), Optimiser(network.named_parameters())
     with task("Training the detector", steps, "steps") as advance:
         for step in range(steps):
-            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.03 * steps), 1, (steps - step) / (0.8 * steps))
             network.train(step < normalising_steps).zero_grad()
-            batches = choose(random)
+            batches, total = choose(random), 0.0
             pixels = np.array([len(examples) * canvas**2 for examples, canvas in batches])
             for (examples, canvas), share in zip(batches, pixels / pixels.sum()):
-                batch = [part.to(device) for part in draw_batch(examples, canvas, random)]
-                inputs = [part.contiguous(memory_format=torch.channels_last) for part in batch[:3]]
-                (float(share) * _loss(network(*inputs), *batch[3:])).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 10)
-            optimiser.step()
+                colour, *others, target = (part.to(device) for part in draw_batch(examples, canvas, random))
+                output = network(colour.contiguous(memory_format=torch.channels_last), *others)
+                loss = float(share) * _loss(output, target)
+                loss.backward()
+                total += loss.item()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
+            optimiser.step(rate * min((step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (cooling * steps)))
             advance(1)
+            if after_step:
+                after_step(step, total)
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
 
-def _loss(output: Tensor, heat: Tensor, owner: Tensor, weight: Tensor, valid: Tensor, height: Tensor) -> Tensor:
-    """Quality focal loss on centres, generalised IoU on boxes, and cross entropy on each box's own IoU.
+def _loss(output: Tensor, target: Tensor) -> Tensor:
+    """Quality focal loss on centres, generalised IoU on boxes, and cross entropy on each box's own IoU and on canopy.
 
     Guessing the canopy's relief, where height was withheld, teaches far more of what a tree looks like than boxes do.
     """
+
+    def error(logits: Tensor, truth: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+
+    centre, quality, left, top, right, bottom, relief, canopy = output.unbind(1)
+    heat, known, height = target[:, targets.HEAT], target[:, targets.KNOWN], target[:, targets.HEIGHT]
     cells = torch.arange(output.shape[-1], device=output.device) + 0.5
-    centres = torch.stack(torch.meshgrid(cells, cells, indexing="xy"))
-    boxes = torch.cat([centres - output[:, 2:4], centres + output[:, 4:6]], 1)
-    overlap, unused_hull = _overlap(boxes, owner)
-    crowns = weight.sum().clamp(min=1)
-    centre_error = functional.binary_cross_entropy_with_logits(output[:, 0], heat, reduction="none")
-    centre_loss = (centre_error * (output[:, 0].sigmoid() - heat).square() * valid).sum() / crowns
-    box_loss = ((1 - overlap + unused_hull) * weight).sum() / crowns
-    quality_error = functional.binary_cross_entropy_with_logits(output[:, 1], overlap.detach(), reduction="none")
-    known, height = height.isfinite()[:, 0], height.nan_to_num()
-    relief = (height / local_maximum(height, 15).clamp(min=5))[:, 0]
-    relief_error = functional.binary_cross_entropy_with_logits(output[:, 6], relief, reduction="none")
-    return centre_loss / 2 + 3 * box_loss + (3 * quality_error * valid + 2 * relief_error * known).mean()
+    boxes = torch.stack([cells - left, cells[:, None] - top, cells + right, cells[:, None] + bottom], 1)
+    overlap, unused_hull = _overlap(boxes, target[:, targets.BOX])
+    fit = torch.where(target[:, targets.SIZED] > 0, overlap.detach(), _POINT_QUALITY * (heat > 0))
+    by_crown = 0.7 * error(centre, heat) * (centre.sigmoid() - heat).square() * known
+    by_crown = by_crown + 2 * (1 - overlap + unused_hull) * target[:, targets.BOX_WEIGHT]
+    by_cell = 1.5 * error(quality, fit) * known
+    by_cell = by_cell + 1.5 * error(canopy, target[:, targets.CANOPY]) * target[:, targets.CANOPY_WEIGHT]
+    if (measured := height.isfinite()).any():
+        height = height.nan_to_num()
+        by_cell = by_cell + 1.5 * error(relief, height / local_maximum(height, 15).clamp(min=5)) * measured
+    return (_CELLS_PER_CROWN * by_crown + by_cell).mean()
 
 
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
