@@ -13,7 +13,7 @@ import shapely
 from scipy import ndimage
 
 from crownmap.delineate.detector.examples import Example, packed_colour
-from crownmap.delineate.detector.inputs import CELL
+from crownmap.delineate.detector.inputs import CELL, greenness_of
 from crownmap.delineate.detector.labels import Labels, reconciled
 from crownmap.score.folds import BLOCK_DISTANCE_M
 from crownmap.score.matching import detections
@@ -89,7 +89,7 @@ def naip_examples(split):
         own = trees[trees["image"] == path.stem].geometry
         points = np.column_stack([own.x - west, north - own.y])
         red, near = (ndimage.zoom(bands[i], pixel / CELL, order=1, grid_mode=True, mode="nearest") for i in (0, 3))
-        greenness = ((near - red) / np.maximum(near + red, 0.02))[None]
+        greenness = greenness_of(red, near)[None]
         size, labels = (east - west, north - south), Labels.drawn(np.tile(points, 2))
         examples.append(Example(size, labels, packed_colour(bands[:3]), pixel, greenness=greenness, coarse=True))
     return examples

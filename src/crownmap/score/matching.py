@@ -1,4 +1,4 @@
-"""One-to-one matching of boxes, in time that grows with the number of overlaps."""
+"""One-to-one matching of boxes or points, in time that grows with the number of overlaps."""
 
 import numpy as np
 import shapely
@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from crownmap.score.boxes import iou
 
 MATCH_IOU = 0.4
+MATCH_DISTANCE_M = 6.0  # as Ventura et al. (2024) match street trees
 
 
 def touching_pairs(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,3 +44,10 @@ def detections(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     # Overlap only breaks ties between matchings of one size.
     gains = np.where(overlap >= MATCH_IOU - 1e-9, 1 + overlap / (len(truth) + 1), 0)
     return best_matching(rows, columns, gains, len(truth))[0]
+
+
+def point_detections(truth: np.ndarray, predicted: np.ndarray, within: float = MATCH_DISTANCE_M) -> np.ndarray:
+    """For each true point its predicted one, or -1: as many one-to-one matches `within` a distance as there can be."""
+    rows, columns = shapely.STRtree(shapely.points(predicted)).query(shapely.points(truth), "dwithin", within)
+    nearness = 1 - np.hypot(*(truth[rows] - predicted[columns]).T) / within
+    return best_matching(rows, columns, 1 + nearness / (len(truth) + 1), len(truth))[0]

@@ -14,7 +14,7 @@ Batch = tuple[Sequence[Example], int]
 # On small windows alone the network leans on their edges, and never sees a wide crown whole.
 _SMALL_WINDOW = 96
 _WINDOWS, _WINDOW_SHARES = (128, 176), (0.7, 0.3)
-_SMALL_PATCH_M = 25.0
+SMALL_PATCH_M = 25.0
 _SEEN_COARSE = 0.06  # the share of sharp, large patches that are seen as a coarse image would show them
 
 
@@ -39,11 +39,11 @@ class Mixture:
 
     def __call__(self, random: np.random.Generator) -> list[Batch]:
         large = int(random.choice(_WINDOWS, p=_WINDOW_SHARES))
-        small = np.array([max(one.size) < _SMALL_PATCH_M for one in self.examples])
+        small = np.array([max(one.size) < SMALL_PATCH_M for one in self.examples])
         batches: list[Batch] = []
         for own, canvas in ((small, _SMALL_WINDOW), (~small, large)):
             if share := self.shares[own].sum():
-                count = max(round(share * self.pixels / canvas**2), 1)
+                count = max(int(share * self.pixels / canvas**2 + random.random()), 1)
                 chosen = random.choice(len(own), count, p=self.shares * own / share)
                 batches.append(([_at_some_scale(self.examples[index], canvas, random) for index in chosen], canvas))
         return batches

@@ -5,31 +5,46 @@ from scipy import ndimage
 from scipy.special import expit
 
 from crownmap.delineate.detector.inputs import STRIDE
-from crownmap.score.boxes import iou
+from crownmap.score.boxes import box_area, intersect, iou
 from crownmap.score.matching import touching_pairs
 
-_MAX_REACH_CELLS = 35  # 14 m from a cell to its box's side
+_MAX_REACH_CELLS = {1: 35, 2: 40}  # by layout: from a cell to its box's side, 14 m and 16 m
 _SAME_TREE_IOU = 0.4
-_WIDENING = 1.06  # the network draws boxes about this much too small
+_NESTED = 0.7  # of the smaller box: with this much inside the other, one is a bough or the other a group
 _VOTERS = np.indices((5, 5)).reshape(2, 1, -1) - 2
 
 
-def decode(output: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes as (left, top, right, bottom) pixels, and their scores, from the (channel, row, column) output."""
+def decode(
+    output: np.ndarray, threshold: float | np.ndarray, widening: float | np.ndarray = 1.0, layout: int = 2
+) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes as (left, top, right, bottom) pixels, and their scores, from the (channel, row, column) output.
+
+    The threshold and the widening are numbers, or have one for each cell.
+    """
     centre, quality = expit(output[:2])
     score = np.cbrt(centre**2 * quality)
     rows, columns = np.nonzero((score >= threshold) & (score == ndimage.maximum_filter(score, 3)))
     near_rows = np.clip(rows[:, None] + _VOTERS[0], 0, score.shape[0] - 1)
     near_columns = np.clip(columns[:, None] + _VOTERS[1], 0, score.shape[1] - 1)
-    reach = np.minimum(_WIDENING * output[2:6, near_rows, near_columns], _MAX_REACH_CELLS).transpose(1, 2, 0)
+    reach = np.broadcast_to(widening, score.shape)[rows, columns, None] * output[2:6, near_rows, near_columns]
+    reach = np.minimum(reach, _MAX_REACH_CELLS[layout]).transpose(1, 2, 0)
     votes = np.stack([near_columns, near_rows] * 2, axis=-1) + 0.5 + reach * np.array([-1, -1, 1, 1])
     # Neighbouring cells vote for the box, as far as they are confident and mean the same tree.
     agreement = iou(votes, votes[:, [votes.shape[1] // 2]])
-    weights = ((centre * quality)[near_rows, near_columns] * agreement) ** 2 + 1e-12
+    weights = (centre[near_rows, near_columns] * quality[near_rows, near_columns] * agreement) ** 2 + 1e-12
     boxes = (votes * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)
     scores = score[rows, columns].astype(float)
+    kept = _best_of_each_tree(boxes, scores, nested=layout > 1)
+    return boxes[kept] * STRIDE, scores[kept]
+
+
+def _best_of_each_tree(boxes: np.ndarray, scores: np.ndarray, *, nested: bool) -> np.ndarray:
     first, second = touching_pairs(boxes, boxes)
     stronger = (scores[second] > scores[first]) | ((scores[second] == scores[first]) & (second < first))
+    same = iou(boxes[first], boxes[second]) > _SAME_TREE_IOU
+    if nested:
+        areas = box_area(boxes)
+        same |= box_area(intersect(boxes[first], boxes[second])) > _NESTED * np.minimum(areas[first], areas[second])
     kept = np.ones(len(boxes), bool)
-    kept[first[stronger & (iou(boxes[first], boxes[second]) > _SAME_TREE_IOU)]] = False
-    return boxes[kept] * STRIDE, scores[kept]
+    kept[first[stronger & same]] = False
+    return kept

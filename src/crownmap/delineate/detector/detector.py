@@ -1,6 +1,6 @@
 """The trained detector as a delineator. It runs through ONNX Runtime."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,95 +12,136 @@ from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
 from crownmap.crowns.table import crown_table
-from crownmap.delineate.detector.inputs import MULTIPLE, RESOLUTION, coarse_grid, spectral_indices
+from crownmap.delineate.detector import inputs
+from crownmap.delineate.detector.manifest import Manifest
+from crownmap.delineate.detector.running import GRAPH, run_network
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
-from crownmap.models.onnx_graph import run_graph
 from crownmap.scene.grid import Grid, grown
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
-GRAPH = "network.onnx"
+MIN_THRESHOLD = 0.05
+_MARGIN_PIXELS = 112  # how far the network sees
+_FIRST_MARGIN_PIXELS = 200  # what networks of layout 1 have always been given
+_OWN_MIDDLE = 0.35  # of a box's width: where a crown looks for its top when a neighbour has taken the highest point
 
 
 @dataclass(frozen=True)
 class Detector:
-    """Finds boxes from whichever sensors a scene has. Get one from `load` or `train_crowns`."""
+    """Finds crowns from whichever sensors a scene has. Get one from `load` or `train_crowns`.
+
+    `chosen` is a threshold to use in place of those that the model has for each set of sensors.
+    """
 
     name: ClassVar[str] = "detector"
-    tile_size: ClassVar[float] = 200.0  # keeps a worker to about 1 GB
-    buffer: ClassVar[float] = 40.0  # the network's field of view, beyond the boxes that can touch a window's own
+    tile_size: ClassVar[float] = 200.0  # keeps a worker to about 400 MB
+    buffer: ClassVar[float] = _MARGIN_PIXELS * inputs.COARSE_RESOLUTION  # the most; sharper data is given half
     model: ModelFile = field(repr=False)
-    threshold: float
+    chosen: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0.05 <= self.threshold < 1:
-            raise CrownmapError(f"The threshold must be at least 0.05 and below 1, not {self.threshold:g}.")
+        if not MIN_THRESHOLD <= self.threshold < 1:
+            raise CrownmapError(f"The threshold must be at least {MIN_THRESHOLD} and below 1, not {self.threshold:g}.")
 
     @classmethod
     def load(cls, path: PathLike | None = None, *, threshold: float | None = None) -> "Detector":
-        """A saved detector, by default the bundled one, at its own threshold unless another is given."""
+        """A saved detector, by default the bundled one, at its own thresholds unless another is given."""
         path = path or BUNDLED / "crowns.model"
         model = read_model(path, "crowns")
         with interpreting(path):
-            if model.manifest["method"] != cls.name or not model.blobs[GRAPH] or not model.manifest["sensors"]:
-                raise ValueError("not a detector")
-            return cls(model, float(model.manifest["threshold"]) if threshold is None else threshold)
+            if Manifest.of(model.manifest).layout not in (1, 2) or not model.blobs[GRAPH]:
+                raise ValueError("no network that this release knows")
+            return cls(model, threshold)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.of(self.model.manifest)
+
+    @property
+    def threshold(self) -> float:
+        """The lowest score of a crown; unless one was chosen, that for the fullest set of sensors."""
+        return self.manifest.threshold if self.chosen is None else self.chosen
 
     def save(self, path: PathLike) -> None:
         """Write the model file."""
-        ModelFile({**self.model.manifest, "threshold": self.threshold}, blobs=self.model.blobs).save(path)
+        stored = self.model.manifest
+        if self.chosen is not None:
+            calibrations = tuple(replace(one, threshold=self.chosen) for one in self.manifest.calibrations)
+            stored = stored | replace(self.manifest, threshold=self.chosen, calibrations=calibrations).stored()
+        ModelFile(stored, blobs=self.model.blobs).save(path)
 
     @cached_property
     def _digest(self) -> str:
         return self.model.digest()
 
     def describe(self) -> dict[str, Any]:
-        return {"method": self.name, "model": self._digest, "threshold": self.threshold}
+        by_sensors = self.chosen is None and bool(self.manifest.calibrations)
+        return {"method": self.name, "model": self._digest, "threshold": self.threshold, "by_sensors": by_sensors}
 
     def check(self, scene: Scene) -> None:
-        known = self.model.manifest["sensors"]
+        known = self.manifest.sensors
         if not scene.files(*known):
             needs = " or ".join(SENSOR_NAMES[sensor] for sensor in known)
             raise CrownmapError(f"{scene.name} has no {needs}, which this model was trained on. Use another model.")
 
     def delineate(self, scene: Scene, within: Bounds | None = None, *, outlines: bool = False) -> gpd.GeoDataFrame:
         """The crowns of a scene, or those whose top lies `within` bounds."""
-        from crownmap.delineate.detector.shapes import outlines_in_boxes, tops_in_boxes
+        from crownmap.delineate.detector.dividing import divide_canopy
 
         if within is None:
             self.check(scene)
-        window = within and grown(within, self.buffer)
-        grid = scene.grid(RESOLUTION, window, multiple=MULTIPLE)
-        boxes, scores, has_data = self._boxes(scene.only(self.model.manifest["sensors"]), grid)
-        native = scene.grid(scene.height_cell, grid.bounds)
-        tops, tallest = tops_in_boxes(boxes, scene.read_height(native), native)
-        trees = ~(tallest < MIN_TREE_HEIGHT)
-        boxes, scores, tops, tallest = boxes[trees], scores[trees], tops[trees], tallest[trees]
-        if outlines:
-            fine = scene.grid(0.5, grid.bounds)
-            shapes = outlines_in_boxes(boxes, tallest, scene.read_height(fine), fine)
-        else:
-            shapes = shapely.box(*boxes.T)
+        seen, is_current = scene.only(self.manifest.sensors), self.manifest.layout > 1
+        pixel = inputs.COARSE_RESOLUTION if is_current and inputs.is_coarse(seen) else inputs.RESOLUTION
+        margin = pixel * (_MARGIN_PIXELS if is_current else _FIRST_MARGIN_PIXELS)
+        grid = scene.grid(pixel, within and grown(within, margin), multiple=inputs.MULTIPLE)
+        cells, layers = inputs.cell_grid(grid), inputs.Layers.read(seen, grid, infrared=is_current)
+        boxes, scores, marked = self._boxes(seen, layers, grid)
+        boxes, scores, tops, tallest = _with_tops(boxes, scores, scene, cells)
+        heights = layers.height[0] if seen.has_height else scene.read_height(cells)
+        shapes = divide_canopy(boxes, tops, tallest, heights, marked, cells)
         own = owned(tops, within)
-        at_edge = cut_by_edge(boxes[own], coarse_grid(grid), has_data)
         return crown_table(
-            shapes[own], scene.crs, tops=tops[own], score=scores[own], height=tallest[own], at_edge=at_edge
+            shapes[own] if outlines else shapely.box(*boxes[own].T),
+            scene.crs,
+            tops=tops[own],
+            score=scores[own],
+            height=tallest[own],
+            crown_area=shapely.area(shapes[own]),
+            at_edge=cut_by_edge(boxes[own], cells, layers.present() > 0),
         )
 
-    def _boxes(self, scene: Scene, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Map boxes cut to the scene, their scores, and which output cells have data."""
+    def _boxes(
+        self, scene: Scene, layers: inputs.Layers, grid: Grid
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Map boxes cut to the scene, their scores, and the cells marked as canopy if the network marks any."""
         from crownmap.delineate.detector.decoding import decode
 
-        coarse = coarse_grid(grid)
-        colour, height, spectral = scene.read_rgb(grid), scene.read_height(coarse), spectral_indices(scene, coarse)
-        has_data = np.isfinite(colour[0, ::2, ::2]) | np.isfinite(height) | np.isfinite(spectral[0])
-        if not has_data.any():
-            return np.empty((0, 4)), np.empty(0), has_data
-        inputs = {"colour": colour[None], "height": height[None, None], "spectral": spectral[None]}
-        output = run_graph(self.model.blobs[GRAPH], inputs)[0]
-        output[0, ~has_data] = -np.inf
-        pixels, scores = decode(output, self.threshold)
+        present, layout = layers.present(), self.manifest.layout
+        if not present.any():
+            return np.empty((0, 4)), np.empty(0), None
+        output = self._output(layers)
+        thresholds, widenings = self.manifest.by_presence(inputs.sharpness(scene.colour_resolution))
+        pixels, scores = decode(output, self.chosen or thresholds[present], widenings[present], layout)
         boxes = grid.to_map(pixels).round(2).clip(scene.bounds[:2] * 2, scene.bounds[2:] * 2)
-        solid = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= RESOLUTION
-        return boxes[solid], scores[solid], has_data
+        solid = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= inputs.RESOLUTION
+        return boxes[solid], scores[solid], (output[inputs.CANOPY] > 0) & (present > 0) if layout > 1 else None
+
+    def _output(self, layers: inputs.Layers) -> np.ndarray:
+        return run_network(self.model.blobs[GRAPH], layers, self.manifest.layout)
+
+
+def _with_tops(boxes: np.ndarray, scores: np.ndarray, scene: Scene, cells: Grid) -> tuple[np.ndarray, ...]:
+    """The boxes and scores of the crowns that are tall enough and have a top of their own; the tops; their heights."""
+    from crownmap.delineate.detector.dividing import inner_tops, shares_a_top
+    from crownmap.delineate.detector.shapes import tops_in_boxes
+
+    native = scene.height_grid(cells.bounds)
+    heights = scene.read_height(native)
+    tops, tallest = tops_in_boxes(boxes, heights, native)
+    second = shares_a_top(inner_tops(tops, boxes, cells), scores, cells)
+    inset = (boxes[second, 2:] - boxes[second, :2]) * (1 - _OWN_MIDDLE) / 2
+    tops[second], tallest[second] = tops_in_boxes(boxes[second] + np.hstack([inset, -inset]), heights, native)
+    tops = inner_tops(tops, boxes, cells)
+    trees = ~(tallest < MIN_TREE_HEIGHT) & ~shares_a_top(tops, scores, cells)
+    return boxes[trees], scores[trees], tops[trees], tallest[trees]

@@ -7,7 +7,7 @@ import numpy as np
 from crownmap.score.boxes import box_area, grow, intersect, iou
 from crownmap.score.matching import detections
 
-POINT_CROWN_M = 8.0  # a street tree's width; it sets only how far from a point its centre may be guessed
+POINT_CROWN_M = 6.0  # a street tree's width; it sets only how far from a point its centre may be guessed
 _LONE_BOX_TRUST = 0.7  # most partial boxes are right, but one that the model has no match for is less likely to be
 _DOUBT_LEFT_BY_AGREEMENT = 0.2
 _DOUBT_LEFT_BY_STEM = 0.6
@@ -31,7 +31,13 @@ class Labels:
     def drawn(cls, boxes: np.ndarray, *, complete: bool = True) -> "Labels":
         """People's labels. A box with no extent is a point."""
         sized = (boxes[:, 2:] > boxes[:, :2]).any(axis=1)
-        return cls(grow(boxes, np.where(sized, 0, POINT_CROWN_M / 2)), np.ones(len(boxes)), sized, complete)
+        reach = np.zeros(len(boxes))
+        if not sized.all():
+            from scipy.spatial import KDTree
+
+            spacing = KDTree(boxes[:, :2] + boxes[:, 2:]).query(2 * boxes[~sized, :2], k=2)[0][:, 1] / 2
+            reach[~sized] = spacing.clip(1, POINT_CROWN_M / 2)
+        return cls(grow(boxes, reach), np.ones(len(boxes)), sized, complete)
 
     def __len__(self) -> int:
         return len(self.boxes)

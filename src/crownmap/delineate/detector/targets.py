@@ -38,7 +38,7 @@ def _paint(target: np.ndarray, boxes: np.ndarray, trust: np.ndarray, sized: np.n
         width, height = right - left, bottom - top
         # A wide crown's centre is less certain, but not in proportion.
         spread_x, spread_y = 0.6 + width / 10, 0.6 + height / 10
-        clear = _CLEAR_OF_BOX if sized[index] else 0.3 * width
+        clear = _CLEAR_OF_BOX if sized[index] else 0.7 * width
         core = 0.25 if sized[index] else 0.04
         for row in range(max(int(top - clear), 0), min(int(bottom + clear) + 1, size)):
             for column in range(max(int(left - clear), 0), min(int(right + clear) + 1, size)):
