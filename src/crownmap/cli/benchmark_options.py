@@ -12,11 +12,15 @@ Folds = Annotated[
 Methods = Annotated[list[str] | None, Option("--method", metavar="NAME", help="Method to score; by default all.")]
 Extra = Annotated[list[Path] | None, Option(metavar="DIR", help="More annotated plots for the detector to train on.")]
 Resolution = Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")]
+Within = Annotated[
+    float | None, Option(metavar="METRES", help="How far a top may lie from a true point; by default 6.")
+]
 OUT = Path("crownmap-benchmark")
 
 
-def read_plots(folder: Path, crowns: list[Path] | None, resolution: float | None) -> Any:
+def read_plots(folder: Path, crowns: list[Path] | None, resolution: float | None, *, points: bool = False) -> Any:
     from crownmap.scene.opening import open_scenes
-    from crownmap.training.plots import annotated_plots
+    from crownmap.training.plots import annotated_plots, listed_images
 
-    return annotated_plots(open_scenes(folder, resolution=resolution, join=False), crowns)
+    scenes = open_scenes(listed_images(folder, crowns) or folder, resolution=resolution, join=False)
+    return annotated_plots(scenes, crowns, points=points)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from crownmap.cli import options as shared
+from crownmap.cli.benchmark_options import Resolution, Within
 from crownmap.cli.options import guard
 from crownmap.cli.terminal import print_frame, print_table
 
@@ -26,26 +27,29 @@ def _print_by_site(summary: dict[str, Any], keys: Sequence[str]) -> None:
 def crowns(
     predicted: Predicted,
     truth: Truth,
-    plots: Annotated[list[Path], Option(metavar="INPUT", help="The imagery whose files are the plots.")],
+    plots: Annotated[
+        list[Path] | None, Option(metavar="INPUT", help="The imagery whose files are the plots; optional for points.")
+    ] = None,
     protocol: Annotated[str, Option(metavar="NAME", help="rules or organisers.")] = "rules",
-    resolution: Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")] = None,
+    within: Within = None,
+    resolution: Resolution = None,
     report: Report = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Score crowns: IoU, RandCrowns, precision, recall and F1."""
+    """Score crowns against true crowns or points: precision, recall, F1, IoU and RandCrowns."""
     from crownmap.base.errors import some, warn
     from crownmap.competition.scoring import score_crowns
     from crownmap.scene.opening import open_scenes
 
-    scenes = open_scenes(plots, resolution=resolution, join=False)
-    guard({"predicted": predicted, "truth": truth, "report": report}, *scenes.paths)
-    summary = score_crowns(predicted, truth, scenes, protocol=protocol, report=report).summary()
+    scenes = open_scenes(plots, resolution=resolution, join=False) if plots else None
+    guard({"predicted": predicted, "truth": truth, "report": report}, *(scenes.paths if scenes else ()))
+    summary = score_crowns(predicted, truth, scenes, protocol=protocol, within=within, report=report).summary()
     if summary["plots_without_truth"]:
         warn(f"Plots with no true crown are left out: {some(summary['plots_without_truth'])}.")
     if as_json:
         print(json.dumps(summary, indent=1))
     else:
-        _print_by_site(summary, ("iou", "rand", "precision", "recall", "f1", "boxes_per_crown", "true_crowns", "plots"))
+        _print_by_site(summary, [name for name, value in summary.items() if not isinstance(value, dict | list)])
 
 
 def species(

@@ -1,12 +1,15 @@
 """train crowns."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from crownmap.cli import options as shared
 from crownmap.cli.options import SceneArguments, reads_scenes
+
+if TYPE_CHECKING:
+    from crownmap.delineate.detector.manifest import HeldOutScore
 
 
 @reads_scenes
@@ -17,13 +20,27 @@ def crowns(
     start: Annotated[
         Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file, or 'bundled'.")
     ] = None,
+    partial: Annotated[
+        bool, Option("--partial", help="Only some trees are labelled: other canopy is not background.")
+    ] = False,
     steps: shared.Steps = None,
     seed: shared.Seed = 0,
 ) -> None:
-    """Train a crown detector on boxes or polygons."""
+    """Train a crown detector on boxes, polygons or points, and score it on held-out labels."""
     from crownmap.training.crowns import train_crowns
 
     shared.check_model_output(out)
-    detector = train_crowns(inputs.open(join=False), crowns=crowns, start=start, steps=steps, seed=seed)
+    scenes = inputs.open(join=False)
+    detector = train_crowns(scenes, crowns=crowns, start=start, steps=steps, seed=seed, partial=partial)
     detector.save(out)
-    print(f"Trained on {detector.model.manifest['training_crowns']:,} crowns: {out}")
+    print(f"Trained on {detector.manifest.training_crowns:,} crowns: {out}")
+    print(_described(detector.manifest.held_out))
+
+
+def _described(score: "HeldOutScore | None") -> str:
+    if score is None:
+        return "No held-out score: that needs several patches of labels that the model has not learnt from before."
+    figures = {"F1": score.f1, "precision": score.precision, "recall": score.recall, "boxes a crown": score.boxes_per_crown}
+    listed = ", ".join(f"{name} {value:.2f}" for name, value in figures.items() if value is not None)
+    caveat = "" if score.apart else " They lie close to the other labels, so this is optimistic."
+    return f"On {score.crowns:,} held-out crowns, before they joined the training: {listed}.{caveat}"

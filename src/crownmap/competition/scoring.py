@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from crownmap.base.crs import crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
 from crownmap.base.tables import TABLE_SUFFIXES, read_table
@@ -16,34 +18,64 @@ from crownmap.crowns.reading import TAXON_NAMES, read_crowns
 from crownmap.crowns.table import ID, boxes_of, without_repeats
 from crownmap.flora.taxonomy import one_spelling
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, place_crowns
+from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxes
+from crownmap.scene.grid import enclosing, grown, overlap
 from crownmap.scene.opening import Inputs, as_scenes
-from crownmap.score.crowns import CrownScores, score_plot
+from crownmap.scene.scene import Scene
+from crownmap.score.crowns import CrownScores, PlotScore, score_plot, score_points
+from crownmap.score.matching import MATCH_DISTANCE_M
 from crownmap.score.species import SpeciesScores, score_probabilities
 
 
 def score_crowns(
-    predicted: Crowns, truth: Crowns, plots: Inputs, *, protocol: str = "rules", report: PathLike | None = None
+    predicted: Crowns,
+    truth: Crowns,
+    plots: Inputs | None = None,
+    *,
+    protocol: str = "rules",
+    within: float | None = None,
+    report: PathLike | None = None,
 ) -> CrownScores:
-    """Score crowns' boxes on each plot of the imagery `plots`, under the written 'rules' or as the 'organisers' did.
+    """Score crowns, plot by plot: by their boxes against true crowns, or by their tops against true points.
 
-    `report` is an HTML file in which to draw the matches.
+    Parameters
+    ----------
+    predicted : path, paths, GeoDataFrame or list of them
+        The crowns that were found.
+    truth : path, paths, GeoDataFrame or list of them
+        Boxes or outlines, or a point for each tree.
+    plots : path, paths, Scene or list of Scene, optional
+        The imagery; each of its files is a plot. Only points can do without it, and every crown then counts.
+    protocol : {'rules', 'organisers'}
+        Whether boxes are scored by the competition's written rules or as its organisers' program did.
+    within : float, optional
+        How many metres a top may lie from a true point; by default 6.
+    report : path, optional
+        An HTML file in which to draw the matches of boxes.
+
+    Returns
+    -------
+    CrownScores
+        Its `summary()` has the figures, and `per_crown()` a row for each true crown.
     """
-    scenes = as_scenes(plots, join=False)
-    guessed, true = as_crown_tables(predicted, scenes), as_crown_tables(truth, scenes)
+    scenes = [] if plots is None else as_scenes(plots, join=False)
+    guessed = _distinct(as_crown_tables(predicted, scenes), "predicted")
+    true = _distinct(as_label_tables(truth, scenes), "true", ID)
     ids = pd.concat([table[ID] for table in guessed])
     if len(repeated := ids[ids.duplicated()]):
         warn(f"{len(repeated)} predicted crowns repeat an id ({some(repeated)}). Each counts as a prediction.")
-    distinct = [without_repeats(table, ID) for table in true]
-    if repeats := sum(map(len, true)) - sum(map(len, distinct)):
-        warn(f"{repeats} true crowns are exact repeats and count once.")
-    place_crowns(guessed, scenes, what="predicted crowns")
-    place_crowns(distinct, scenes, what="true crowns")
-    projected = {crs: (gathered(guessed, crs), gathered(distinct, crs)) for crs in {scene.crs for scene in scenes}}
+    points = np.concatenate([are_points(table) for table in true])
+    _check_options(points, has_plots=bool(scenes), for_boxes=bool(report) or protocol != "rules", within=within)
+    if scenes:
+        place_crowns(guessed, scenes, what="predicted crowns")
+        place_crowns(true, scenes, what="true crowns")
+    areas = scenes or [_whole_area(guessed, true)]
+    projected = {crs: (gathered(guessed, crs), gathered(true, crs)) for crs in {area.crs for area in areas}}
     scored = []
-    for scene in scenes:
-        rows = [np.sort(table.sindex.query(shapely.box(*scene.bounds))) for table in projected[scene.crs]]
-        near = [boxes_of(table.iloc[own]) for table, own in zip(projected[scene.crs], rows)]
-        plot = score_plot(near[0], near[1], scene.bounds, protocol=protocol, name=scene.name, site=scene.site)
+    for area in areas:
+        rows = [np.sort(table.sindex.query(shapely.box(*area.bounds))) for table in projected[area.crs]]
+        found, drawn = (table.iloc[own] for table, own in zip(projected[area.crs], rows))
+        plot = score_scene(found, label_boxes(drawn), area, protocol, within, points=bool(points.any()))
         plot.truth_rows[:] = rows[1][plot.truth_rows]
         scored.append(plot)
     scores = CrownScores(tuple(scored))
@@ -55,6 +87,49 @@ def score_crowns(
     return scores
 
 
+def score_scene(
+    found: gpd.GeoDataFrame, truth: np.ndarray, scene: Scene, protocol: str, within: float | None, *, points: bool
+) -> PlotScore:
+    """Score one plot against its true boxes, which for `points` have no extent."""
+    boxes = boxes_of(found)
+    if not points:
+        return score_plot(boxes, truth, scene.bounds, protocol=protocol, name=scene.name, site=scene.site)
+    tops = found.reindex(columns=["top_x", "top_y"]).to_numpy(float, na_value=np.nan)
+    in_crown = ((tops >= boxes[:, :2]) & (tops <= boxes[:, 2:])).all(axis=1, keepdims=True)
+    tops = np.where(in_crown, tops, (boxes[:, :2] + boxes[:, 2:]) / 2)
+    distance = MATCH_DISTANCE_M if within is None else within
+    return score_points(tops, truth[:, :2], scene.bounds, within=distance, name=scene.name, site=scene.site)
+
+
+def _distinct(tables: list[gpd.GeoDataFrame], kind: str, *keys: str) -> list[gpd.GeoDataFrame]:
+    """A plot that is in the data twice brings each of its crowns twice."""
+    distinct = [without_repeats(table, *keys) for table in tables]
+    if repeats := sum(map(len, tables)) - sum(map(len, distinct)):
+        warn(f"{repeats} {kind} crowns are exact repeats and count once.")
+    return distinct
+
+
+def _check_options(points: np.ndarray, *, has_plots: bool, for_boxes: bool, within: float | None) -> None:
+    if points.any() and not points.all():
+        raise CrownmapError("The truth holds both points and crowns. Score against one kind at a time.")
+    if points.any() and for_boxes:
+        raise CrownmapError("The truth is points. --protocol and --report go with true boxes or outlines.")
+    if not points.any() and within is not None:
+        raise CrownmapError("The truth is boxes or outlines, which match by overlap. --within goes with points.")
+    if not points.any() and not has_plots:
+        raise CrownmapError("Boxes are scored plot by plot. Name the plots' imagery with --plots.")
+
+
+def _whole_area(guessed: list[gpd.GeoDataFrame], true: list[gpd.GeoDataFrame]) -> Scene:
+    """One plot around everything, in metres."""
+    first = next((table for table in [*guessed, *true] if len(table) and table.crs), true[0])
+    crs = working_crs(crs_of(first), tuple(first.total_bounds))
+    found, drawn = (boxes_of(gathered(tables, crs)) for tables in (guessed, true))
+    if len(found) and not overlap(enclosing(found), grown(enclosing(drawn), MATCH_DISTANCE_M)):
+        raise CrownmapError("The predicted crowns and the true points lie in different places. Check their CRS.")
+    return Scene("all", "site", crs, grown(enclosing(np.vstack([found, drawn])), 1), ())
+
+
 def score_species(
     predicted: PathLike | pd.DataFrame,
     truth: PathLike,
@@ -62,9 +137,23 @@ def score_species(
     classes: PathLike | None = None,
     report: PathLike | None = None,
 ) -> SpeciesScores:
-    """Score a submission, or a table of trees by classes, against true taxa from a table or a crown file.
+    """Score probabilities of species against the true taxa.
 
-    `classes` lists the trained taxa, by default those in the submission; a true taxon outside them counts as Other.
+    Parameters
+    ----------
+    predicted : path or DataFrame
+        A submission, or a table with a row for each tree's id and a column for each class.
+    truth : path
+        A table or crown file with each tree's id and taxon.
+    classes : path, optional
+        A list of the trained taxa; by default those in `predicted`. A true taxon outside them counts as Other.
+    report : path, optional
+        An HTML file in which to show the scores, the confusion matrix and the calibration.
+
+    Returns
+    -------
+    SpeciesScores
+        Its `summary()` has the figures, `per_class()` those of each taxon, and `confusion()` the matrix.
     """
     probabilities = predicted if isinstance(predicted, pd.DataFrame) else read_probabilities(predicted)
     rows = _true_taxa(truth)

@@ -17,7 +17,26 @@ def delineator(
     window: float | None = None,
     threshold: float | None = None,
 ) -> Delineator:
-    """A method by name. The default is the bundled detector or, given a `window`, silva2016."""
+    """A way to find crowns, by its name.
+
+    Parameters
+    ----------
+    method : str or Delineator, optional
+        'detector', 'silva2016', 'dalponte2016' or 'watershed'. The default is the detector or, given a `window`,
+        silva2016. A delineator is returned as it is.
+    model : path, optional
+        A detector's file from `train_crowns`; by default the bundled one.
+    window : float, optional
+        For the other methods: the width in metres within which a treetop is highest. By default it grows with height.
+    threshold : float, optional
+        The detector's lowest score for a crown, from 0.05 to below 1; by default the model's own for each set of
+        sensors. A lower one finds more trees, and more that are not.
+
+    Returns
+    -------
+    Delineator
+        For the `method` of `find_crowns` and `map_trees`.
+    """
     if method is not None and not isinstance(method, str):
         return method
     name = (method or (Detector.name if window is None or model else Silva2016.name)).casefold()

@@ -9,14 +9,17 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError
 from crownmap.score import boxes
-from crownmap.score.matching import best_matching, detections, touching_pairs
+from crownmap.score.matching import MATCH_DISTANCE_M, best_matching, detections, point_detections, touching_pairs
 
 PROTOCOLS = ("rules", "organisers")
 
 
 @dataclass(frozen=True)
 class PlotScore:
-    """One plot's boxes in map coordinates, and for each true crown its scores and matches (-1 for none)."""
+    """One plot's boxes in map coordinates, and for each true crown its scores and matches (-1 for none).
+
+    Points are boxes with no extent, and their Rand and IoU are NaN.
+    """
 
     name: str
     site: str
@@ -26,7 +29,7 @@ class PlotScore:
     truth_rows: np.ndarray  # positions in the truth that was given
     rand: np.ndarray
     iou: np.ndarray
-    found: np.ndarray  # the predicted box matched at IoU >= 0.4
+    found: np.ndarray  # the predicted box matched at IoU >= 0.4, or the point matched by distance
 
 
 def in_plot(candidates: np.ndarray, plot: np.ndarray, protocol: str = "rules") -> np.ndarray:
@@ -58,6 +61,25 @@ def score_plot(
     return PlotScore(name, site, plot, truth, predicted, truth_rows, rands, ious, detections(true, guessed))
 
 
+def score_points(
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    bounds: Any,
+    *,
+    within: float = MATCH_DISTANCE_M,
+    name: str = "",
+    site: str = "",
+) -> PlotScore:
+    """Score the (n, 2) positions of trees that lie in one plot, by one-to-one matches `within` a distance."""
+    if not 0 < within < np.inf:
+        raise CrownmapError(f"Points match within a positive number of metres, not {within:g}.")
+    plot, predicted, truth = np.asarray(bounds, dtype=float), np.tile(predicted, 2), np.tile(truth, 2)
+    truth_rows = np.flatnonzero(in_plot(truth, plot))
+    truth, predicted = truth[truth_rows], predicted[in_plot(predicted, plot)]
+    found, unknown = point_detections(truth[:, :2], predicted[:, :2], within), np.full(len(truth), np.nan)
+    return PlotScore(name, site, plot, truth, predicted, truth_rows, unknown, unknown, found)
+
+
 @dataclass(frozen=True)
 class CrownScores:
     """Scores of several plots. Those without a true crown are left out of every figure."""
@@ -65,7 +87,10 @@ class CrownScores:
     plots: tuple[PlotScore, ...]
 
     def summary(self) -> dict[str, Any]:
-        """`iou`, `rand`, `precision`, `recall`, `f1` and counts, for all crowns and again under `sites`."""
+        """`iou`, `rand`, `precision`, `recall`, `f1` and counts, for all crowns and again under `sites`.
+
+        Against points there is no `iou` or `rand`.
+        """
         scored = [plot for plot in self.plots if len(plot.truth)]
         if not scored:
             raise CrownmapError("No true crown lies in any plot. Check that the truth and the plots share a CRS.")
@@ -89,9 +114,9 @@ def _pooled(selection: Iterable[PlotScore]) -> dict[str, Any]:
     plots = list(selection)
     true, predicted = sum(len(plot.truth) for plot in plots), sum(len(plot.predicted) for plot in plots)
     found = sum(int((plot.found >= 0).sum()) for plot in plots)
+    overlaps = {name: float(np.mean([getattr(plot, name).mean() for plot in plots])) for name in ("iou", "rand")}
     return {
-        "iou": float(np.mean([plot.iou.mean() for plot in plots])),
-        "rand": float(np.mean([plot.rand.mean() for plot in plots])),
+        **{name: value for name, value in overlaps.items() if not np.isnan(value)},
         "precision": found / max(predicted, 1),
         "recall": found / true,
         "f1": 2 * found / (true + predicted),
@@ -104,10 +129,22 @@ def _pooled(selection: Iterable[PlotScore]) -> dict[str, Any]:
 def rand_score(predictions: Any, truth: Any, *, shape: tuple[int, int] | None = None) -> float:
     """The rules' `RandScore(CrownPredictions, GT)`: the mean over true crowns, after Hungarian matching.
 
-    Rows are pixel boxes: upper-left row and column, then lower-right row and column. A row of `truth` is a crown's
-    box, whose halos lie one pixel in and out, or its inner halo followed by its outer halo (eight numbers).
-    With `shape`, everything is clipped to a plot of that many rows and columns.
+    Parameters
+    ----------
+    predictions : array-like of shape (n, 4)
+        Pixel boxes: upper-left row and column, then lower-right row and column.
+    truth : array-like of shape (m, 4) or (m, 8)
+        Each crown's box, whose halos lie one pixel in and out, or its inner halo followed by its outer halo.
+    shape : tuple of int, optional
+        The plot's rows and columns, to which everything is clipped.
 
+    Returns
+    -------
+    float
+        From 0 to 1. A true crown with no match scores 0.
+
+    Examples
+    --------
     >>> rand_score([[10, 10, 50, 50]], [[10, 10, 50, 50], [100, 100, 140, 140]])
     0.5
     """

@@ -10,9 +10,11 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, find_files
+from crownmap.base.tables import TABLE_SUFFIXES, read_table
 from crownmap.crowns.reading import CROWN_SUFFIXES
-from crownmap.crowns.table import ID, boxes_of, without_repeats
+from crownmap.crowns.table import ID, without_repeats
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
+from crownmap.mapping.tree_points import as_label_tables, label_boxes
 from crownmap.scene.opening import Scenes
 from crownmap.scene.scene import Scene
 from crownmap.score.folds import deal_folds, read_folds, spatial_blocks
@@ -27,7 +29,8 @@ class Plot:
 
     @property
     def boxes(self) -> np.ndarray:
-        return boxes_of(self.crowns)
+        """Their bounds. A tree marked by a point has no extent."""
+        return label_boxes(self.crowns)
 
 
 def beside(scenes: Sequence[Scene], *names: str) -> list[Path]:
@@ -41,15 +44,28 @@ def beside(scenes: Sequence[Scene], *names: str) -> list[Path]:
     return [root / name for root in sorted(roots) for name in names if (root / name).exists()]
 
 
-def annotated_plots(scenes: Scenes, crowns: Crowns | None) -> list[Plot]:
-    """The scenes that have crowns. Without `crowns`, they are sought beside the imagery."""
+def listed_images(folder: Path, crowns: Sequence[Path] | None) -> list[Path]:
+    """The images that tables of pixel boxes name, if all are in `folder`, which may hold other years of a plot too."""
+    if not crowns or any(file.suffix.lower() not in TABLE_SUFFIXES for file in crowns):
+        return []
+    try:
+        tables = [read_table(file, {"image_path": (), "xmin": ()}) for file in crowns]
+    except CrownmapError:  # crowns in another form, which their own reader will judge
+        return []
+    images = sorted({folder / name for table in tables for name in table.text("image_path")})
+    return images if all(image.is_file() for image in images) else []
+
+
+def annotated_plots(scenes: Scenes, crowns: Crowns | None, *, points: bool = False) -> list[Plot]:
+    """The scenes that have crowns, or `points` too. Without `crowns`, they are sought beside the imagery."""
     if crowns is None:
-        folders = [path for path in scenes.folders if find_files(path, CROWN_SUFFIXES)]
+        folders = [path for path in scenes.folders if find_files(path, CROWN_SUFFIXES, quiet=True)]
         sidecars = [file for s in scenes if (file := s.sources[0].path.with_suffix(".xml")).exists()]
         crowns = beside(scenes, "ITC") or folders or sidecars
         if not crowns:
             raise CrownmapError("No crowns were found beside the imagery. Name their file with --crowns.")
-    tables = [without_repeats(table, ID) for table in as_crown_tables(crowns, scenes)]
+    read = as_label_tables if points else as_crown_tables
+    tables = [without_repeats(table, ID) for table in read(crowns, scenes)]
     tables = [table[table["review"] != "rejected"] if "review" in table else table for table in tables]
     if not any(map(len, tables)):
         raise CrownmapError("The crown files hold no crowns, so there is nothing to learn from.")
