@@ -1,25 +1,31 @@
 """Cross-validating delineation methods on spatial folds, and site against site."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
 from crownmap.base.crs import project_bounds
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, staged
 from crownmap.base.progress import track
 from crownmap.base.tables import write_table
-from crownmap.crowns.table import boxes_of
+from crownmap.benchmark.crown_rows import Found, Row, scores_of, table_rows
+from crownmap.crowns.table import without_repeats
 from crownmap.delineate.detector.detector import Detector
-from crownmap.delineate.detector.fitting import FRESH_STEPS, fit_detector
+from crownmap.delineate.detector.fitting import FRESH_STEPS, PRETRAINED, fit_detector
+from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import METHOD_NAMES, delineator
-from crownmap.engine.keys import fingerprint, source_prints
-from crownmap.score.crowns import CrownScores, score_plot
-from crownmap.score.folds import BLOCK_DISTANCE_M, bootstrap
+from crownmap.engine.keys import code_print, fingerprint, source_prints
+from crownmap.mapping.placing import as_crown_tables, place_crowns
+from crownmap.models.file import read_model
+from crownmap.score.folds import BLOCK_DISTANCE_M, spatial_blocks
 from crownmap.training.plots import Plot, plot_folds
 
 SENSOR_SETS = {
@@ -30,7 +36,37 @@ SENSOR_SETS = {
     "CHM": ("chm",),
     "reflectance": ("hsi",),
 }
-_CURVE_THRESHOLDS = np.arange(0.1, 0.8, 0.025)
+_CURVE_SETS = ("all", "RGB", "LiDAR")
+_CURVE_THRESHOLDS = np.arange(0.15, 0.8, 0.025)
+# The trial, the sites held out together, the plots to score, and the detector if one is wanted.
+_Trial = tuple[str, str, list[Plot], Detector | None]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The names of the plots that a network learnt from."""
+
+    names: Sequence[str]
+
+    def plot(self, plot: Plot) -> bool:
+        """Whether it saw this plot, in any year."""
+        return _without_year(plot.scene.name) in map(_without_year, self.names)
+
+    def names_site(self, plot: Plot) -> bool:
+        """Whether the code of this plot's site is among the names."""
+        return any(_site_code(plot) in name for name in self.names)
+
+    def site(self, plot: Plot) -> bool:
+        """Whether it may have seen this site: of one with no code, nothing says that it did not."""
+        return self.names_site(plot) or _site_code(plot) not in plot.scene.name
+
+
+def _site_code(plot: Plot) -> str:
+    return plot.scene.site.rstrip("0123456789")
+
+
+def _without_year(name: str) -> str:
+    return re.sub(r"_20\d\d$", "", name)
 
 
 @dataclass(frozen=True)
@@ -68,9 +104,10 @@ def _near(plot: Plot, others: Sequence[Plot]) -> bool:
 
 
 def kept_detector(train: Sequence[Plot], folder: Path, steps: int, seed: int) -> Detector:
-    """A detector trained on these plots: from `folder` if it was trained before."""
+    """A detector trained on these plots: from `folder` if the same code trained it before, from the same start."""
     files = sorted(source_prints(source for plot in train for source in plot.scene.sources).values())
-    path = folder / "kept" / f"detector-{fingerprint(files, [plot.boxes for plot in train], steps, seed)}.model"
+    method = code_print("delineate/detector"), read_model(PRETRAINED, "pretraining").digest()
+    path = folder / "kept" / f"detector-{fingerprint(files, [plot.boxes for plot in train], steps, seed, method)}.model"
     if not path.exists():
         fit_detector([(plot.scene, plot.boxes) for plot in train], steps=steps, seed=seed).save(path)
     return Detector.load(path)
@@ -83,80 +120,106 @@ def benchmark_crowns(
     folds: PathLike | None = None,
     methods: Sequence[str] = (),
     extras: Sequence[Sequence[Plot]] = (),
+    models: Sequence[Detector] = (),
+    rivals: Sequence[Path] = (),
+    within: float | None = None,
     steps: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Score methods on plots that they never saw; write crowns.csv and precision-recall.png in `out`."""
+    """Score methods on plots that they never saw; write crowns.csv and precision-recall.png in `out`.
+
+    Detectors are trained fold by fold, unless `models` are given. `rivals` are files of other programs' crowns.
+    """
     from crownmap.report.figures import precision_recall_figure
 
     names = [name.casefold() for name in methods] or list(METHOD_NAMES)
     untrained = {name: delineator(name) for name in names if name != Detector.name}
-    table = plot_folds(plots, folds)
-    blocks = {id(plot): block for plot, block in zip(plots, table["block"])}
-    results: dict[tuple[str, str, str, str], list] = {}
-    for split in splits(plots, table, extras):
-        group = split.name if split.trial != "folds" else ""
+    if models:
+        blocks = spatial_blocks(np.array([plot.scene.bounds for plot in plots]), [plot.scene.site for plot in plots])
+        trials = _given_trials(plots, models)
+    else:
+        table = plot_folds(plots, folds)
+        blocks = table["block"].to_numpy()
+        trials = _trained_trials(plots, table, extras, Path(out), steps, seed, needed=Detector.name in names)
+    block_of = {id(plot): str(block) for plot, block in zip(plots, blocks)}
+    results: dict[Row, list[Found]] = defaultdict(list)
+    eager: dict[str, list[Found]] = defaultdict(list)
+    scored: list[Plot] = []
+
+    def found(method: Delineator, test: Sequence[Plot], sensors: Sequence[str]) -> list[Found]:
+        return [Found(p, method.delineate(p.scene.only(sensors)), block_of.get(id(p), p.scene.name)) for p in test]
+
+    main_trial = ""
+    for trial, group, test, detector in trials:
+        main_trial = main_trial or trial
+        scored += test if trial == main_trial else []
         for name, method in untrained.items():
-            if all(plot.scene.has_height for plot in split.test):
-                found = [(plot, method.delineate(plot.scene), np.nan) for plot in split.test]
-                results.setdefault((name, split.trial, group, "LiDAR"), []).extend(found)
-        if Detector.name in names:
-            detector = kept_detector(split.train, Path(out), steps or FRESH_STEPS, seed)
-            eager = replace(detector, threshold=0.05)
-            for label, sensors in track(list(SENSOR_SETS.items()), f"Scoring {split.name}"):
-                everywhere = [*split.test, *plots] if split.trial == "folds" else split.test
-                if label == "all" or (split.trial == "folds" and all(_has_part(p, sensors) for p in everywhere)):
-                    found = [(p, eager.delineate(p.scene.only(sensors)), detector.threshold) for p in split.test]
-                    results.setdefault((Detector.name, split.trial, group, label), []).extend(found)
+            if all(plot.scene.has_height for plot in test):
+                results[Row(name, trial, "LiDAR", group)] += found(method, test, SENSOR_SETS["LiDAR"])
+        for label, sensors in track(list(SENSOR_SETS.items()), f"Scoring {trial}") if detector else []:
+            if detector and (label == "all" or (trial == main_trial and all(_has_part(p, sensors) for p in plots))):
+                results[Row(Detector.name, trial, label, group)] += found(detector, test, sensors)
+                if trial == main_trial and label in _CURVE_SETS:
+                    eager[label] += found(replace(detector, chosen=_CURVE_THRESHOLDS[0]), test, sensors)
+    for rival in rivals:
+        placed = place_crowns(
+            _rival_tables(rival, plots), [plot.scene for plot in plots], what=f"crowns of {rival.name}"
+        )
+        rows = [Found(plot, crowns, block_of[id(plot)]) for plot, crowns in zip(plots, placed)]
+        results[Row(rival.stem, main_trial, "as given")] = [r for r in rows if any(r.plot is plot for plot in scored)]
     if not results:
         raise CrownmapError("These methods need canopy height or points in every plot. Try --method detector.")
-    scores = pd.DataFrame([row for key, found in results.items() for row in _rows(key, found, blocks)])
+    scores = pd.DataFrame([line for row, own in results.items() for line in table_rows(row, own, within)])
     curves = {
-        sensors: pd.DataFrame([_scores(found, cut).summary() for cut in _CURVE_THRESHOLDS])
-        for (method, trial, _, sensors), found in results.items()
-        if (method, trial) == (Detector.name, "folds")
+        sensors: pd.DataFrame([scores_of(own, within, cut).summary() for cut in _CURVE_THRESHOLDS])
+        for sensors, own in eager.items()
     }
     with staged(out) as scratch:
         write_table(scores.round(4), scratch / "crowns.csv")
-        pooled = scores[(scores["trial"] == "folds") & (scores["site"] == "all")]
+        pooled = scores[(scores["trial"] == main_trial) & (scores["site"] == "all")]
         precision_recall_figure(curves, pooled).savefig(scratch / "precision-recall.png", dpi=130)
     return scores
+
+
+def _trained_trials(
+    plots: Sequence[Plot],
+    folds: pd.DataFrame,
+    extras: Sequence[Sequence[Plot]],
+    out: Path,
+    steps: int | None,
+    seed: int,
+    *,
+    needed: bool,
+) -> Iterator[_Trial]:
+    seen = Seen(read_model(PRETRAINED, "pretraining").manifest.get("training_plots", ()) if needed else ())
+    if known := [plot.scene.name for plot in plots if seen.plot(plot)]:
+        warn(f"The starting network learnt from {len(known)} of these plots, so scores are optimistic: {some(known)}.")
+    for split in splits(plots, folds, extras):
+        if split.trial == "folds" or not any(seen.names_site(plot) for plot in split.test):
+            detector = kept_detector(split.train, out, steps or FRESH_STEPS, seed) if needed else None
+            yield split.trial, "" if split.trial == "folds" else split.name, split.test, detector
+
+
+def _given_trials(plots: Sequence[Plot], models: Sequence[Detector]) -> Iterator[_Trial]:
+    """Each plot goes to the first model that never saw it, and again to the first that never saw its site."""
+    histories = [Seen(model.manifest.training_plots) for model in models]
+    left = [plot.scene.name for plot in plots if all(seen.plot(plot) for seen in histories)]
+    if len(left) == len(plots):
+        raise CrownmapError("The model learnt from all these plots. Leave out --model, to cross-validate on them.")
+    if left:
+        warn(f"{len(left)} plots are left out because the model learnt from them: {some(left)}.")
+    for trial, knows in (("unseen plots", Seen.plot), ("unseen site", Seen.site)):
+        firsts = [next((n for n, seen in enumerate(histories) if not knows(seen, plot)), None) for plot in plots]
+        for index, model in enumerate(models):
+            if test := [plot for plot, first in zip(plots, firsts) if first == index]:
+                yield trial, "", test, model
+
+
+def _rival_tables(rival: Path, plots: Sequence[Plot]) -> list[gpd.GeoDataFrame]:
+    return [without_repeats(table) for table in as_crown_tables(rival, [plot.scene for plot in plots])]
 
 
 def _has_part(plot: Plot, sensors: Sequence[str]) -> bool:
     """Whether the plot has these sensors, and others besides."""
     present = set(plot.scene.sensors)
     return set(sensors) - {"las"} <= present and bool(present - set(sensors))
-
-
-def _scores(found: list, threshold: float | None = None) -> CrownScores:
-    scored = []
-    for plot, crowns, own in found:
-        boxes = boxes_of(crowns[~(crowns["score"] < (threshold or own))])
-        scored.append(score_plot(boxes, plot.boxes, plot.scene.bounds, name=plot.scene.name, site=plot.scene.site))
-    return CrownScores(tuple(scored))
-
-
-def _rows(key: tuple[str, str, str, str], found: list, blocks: dict[int, str]) -> Iterator[dict]:
-    method, trial, group, sensors = key
-    sites = sorted({plot.scene.site for plot, _, _ in found})
-    for site in [group or "all", *(sites if len(sites) > 1 else [])]:
-        own = [entry for entry in found if site not in sites or entry[0].scene.site == site]
-        scores = _scores(own)
-        figures = {name: value for name, value in scores.summary().items() if not isinstance(value, dict | list)}
-        counts = np.array([[2 * (p.found >= 0).sum(), len(p.truth) + len(p.predicted)] for p in scores.plots])
-        units = [blocks.get(id(plot), plot.scene.name) for plot, _, _ in own]
-        low, high = _f1_interval(counts, units) if len(set(units)) >= 5 else (np.nan, np.nan)
-        yield {
-            "method": method,
-            "trial": trial,
-            "site": site,
-            "sensors": sensors,
-            **figures,
-            "f1_low": low,
-            "f1_high": high,
-        }
-
-
-def _f1_interval(counts: np.ndarray, blocks: list[str]) -> tuple[float, float]:
-    return bootstrap(lambda rows: {"f1": counts[rows, 0].sum() / max(counts[rows, 1].sum(), 1)}, blocks)["f1"]

@@ -40,7 +40,12 @@ def crowns(
 def _described(score: "HeldOutScore | None") -> str:
     if score is None:
         return "No held-out score: that needs several patches of labels that the model has not learnt from before."
-    figures = {"F1": score.f1, "precision": score.precision, "recall": score.recall, "boxes a crown": score.boxes_per_crown}
+    figures = {
+        "F1": score.f1,
+        "precision": score.precision,
+        "recall": score.recall,
+        "boxes a crown": score.boxes_per_crown,
+    }
     listed = ", ".join(f"{name} {value:.2f}" for name, value in figures.items() if value is not None)
     caveat = "" if score.apart else " They lie close to the other labels, so this is optimistic."
     return f"On {score.crowns:,} held-out crowns, before they joined the training: {listed}.{caveat}"

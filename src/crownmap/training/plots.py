@@ -14,7 +14,7 @@ from crownmap.base.tables import TABLE_SUFFIXES, read_table
 from crownmap.crowns.reading import CROWN_SUFFIXES
 from crownmap.crowns.table import ID, without_repeats
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
-from crownmap.mapping.tree_points import as_label_tables, label_boxes
+from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxes
 from crownmap.scene.opening import Scenes
 from crownmap.scene.scene import Scene
 from crownmap.score.folds import deal_folds, read_folds, spatial_blocks
@@ -31,6 +31,10 @@ class Plot:
     def boxes(self) -> np.ndarray:
         """Their bounds. A tree marked by a point has no extent."""
         return label_boxes(self.crowns)
+
+    @property
+    def has_points(self) -> bool:
+        return bool(are_points(self.crowns).any())
 
 
 def beside(scenes: Sequence[Scene], *names: str) -> list[Path]:
