@@ -1,4 +1,4 @@
-"""Trees that are marked by a point. They travel in crown tables as tiny squares, so that they are placed like crowns."""
+"""Trees that are marked by a point. They travel in crown tables as tiny squares, to be placed as crowns are."""
 
 from collections.abc import Sequence
 from pathlib import Path

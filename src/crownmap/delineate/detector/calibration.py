@@ -54,6 +54,8 @@ def calibrate(graph: bytes, examples: Sequence[Example], pixels: int = TRIAL_PIX
         if "colour" in names:
             native = [example for example in able if inputs.sharpness(example.pixel) == sharpness]
             able = native or [example for example in able if example.pixel < _TYPICAL_PIXEL_M.get(sharpness, 0)]
+        else:
+            able = [example for example in able if not example.invented_heights]
         if able:
             area = sum(math.prod(example.size) / _pixel(names, sharpness) ** 2 for example in able)
             sample = able[:: math.ceil(area / pixels)]

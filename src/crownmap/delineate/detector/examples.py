@@ -33,6 +33,7 @@ class Example:
     open_ground: np.ndarray | None = None  # 1 where there is surely no canopy
     coarse: bool = False  # whether the network sees it at the coarse resolution
     simulated: bool = False
+    invented_heights: bool = False  # they may accompany the colour, but are no truth about the canopy
     plot: str = ""
     place: Bounds = (0, 0, 0, 0)  # on the map
 

@@ -32,7 +32,8 @@ _RESTRETCHED = 0.2  # to another brightness and contrast altogether
 _ROOFED = 0.08  # since no sharp labelled image has a building
 _WITHOUT_INFRARED = 0.3
 _BARE_GREENNESS = -0.02  # below this there are no leaves
-_MISALIGNMENT_M = 0.08
+_MISALIGNMENT_M = 0.08  # on top of what real sensors have already
+_SIMULATED_MISALIGNMENT_M = 0.35
 _SLIVER = 0.15  # of a crown: less than this at an edge is not labelled
 
 
@@ -48,7 +49,8 @@ def _draw(example: Example, canvas: int, random: np.random.Generator) -> list[np
     def cut(layers: np.ndarray | None, bands: int = 1) -> np.ndarray:
         if layers is None:
             return np.full((bands, cells, cells), np.nan, np.float32)
-        return cut_layers(layers, (window + np.tile(random.normal(0, _MISALIGNMENT_M, 2), 2)) / CELL, cells)
+        shift = random.normal(0, _SIMULATED_MISALIGNMENT_M if example.simulated and has_height else _MISALIGNMENT_M, 2)
+        return cut_layers(layers, (window + np.tile(shift, 2)) / CELL, cells)
 
     colour = np.full((3, canvas, canvas), np.nan, np.float32)
     if has_colour and example.colour is not None:
@@ -74,10 +76,13 @@ def _draw(example: Example, canvas: int, random: np.random.Generator) -> list[np
     if random.random() < 0.2:
         spectral[4:] = np.nan  # a sensor without short-wave infrared
     greenness = greenness * np.float32(np.exp(random.normal(0, 0.2))) + np.float32(random.normal(0, 0.06))
-    return [colour, heights, spectral, greenness, targets(labels, visible, true_heights[0].clip(0), open_ground[0])]
+    canopy = true_heights[0].clip(0) * (np.nan if example.invented_heights else 1)
+    return [colour, heights, spectral, greenness, targets(labels, visible, canopy, open_ground[0])]
 
 
 def _kept_sensors(example: Example, random: np.random.Generator) -> np.ndarray:
+    if example.invented_heights:
+        return example.sensors
     kept = example.sensors & random.choice(np.array(list(_SENSOR_SETS), bool), p=list(_SENSOR_SETS.values()))
     return kept if kept.any() else example.sensors
 
