@@ -123,15 +123,18 @@ def with_invented_heights(example, graph, random):
     for cell in (0.5, 1.0):
         typical = np.clip(np.median(widths) * random.uniform(2.5, 7), 5, 45)
         depth, bluntness = random.uniform(0.25, 0.7), random.uniform(1.1, 2.4)
-        heights = typical * random.uniform(0.7, 1.1) * relief * (canopy > random.uniform(0.3, 0.6))
+        heights = typical * random.uniform(0.7, 1.1) * (relief / np.quantile(relief, 0.95)) ** 0.6
+        heights *= canopy > random.uniform(0.3, 0.6)
         for box, width, trust in zip(boxes, widths, example.labels.trust):
-            if random.random() < 0.9 * trust**0.5:
+            if random.random() < 0.7 * trust**0.5:
                 east, south = random.normal((box[:2] + box[2:]) / 2, 0.1 * width)
                 out = np.hypot((x - east) / (box[2] - box[0]), (y - south) / (box[3] - box[1])) * random.normal(2, 0.2)
                 top = typical * (width / np.median(widths)) ** 0.5 * random.lognormal(0, 0.15)
                 heights = np.maximum(heights, top * (1 - depth * abs(out) ** bluntness) * (out < 1))
-        heights *= 1 + ndimage.gaussian_filter(random.normal(0, random.uniform(0.1, 0.4), heights.shape), 1.5)
-        heights = ndimage.shift(heights, random.normal(0, 1, 2), order=1, mode="nearest")
+        heights *= 1 + ndimage.gaussian_filter(random.normal(0, random.uniform(0.3, 0.8), heights.shape), 1.5)
+        warp = ndimage.gaussian_filter(random.normal(0, 9, (2, rows, columns)), 2, axes=(1, 2))  # ragged edges
+        places = np.indices(heights.shape) + warp + random.normal(0, 1, (2, 1, 1))
+        heights = ndimage.map_coordinates(heights, places, order=1, mode="nearest")
         scanned = ndimage.zoom(ndimage.maximum_filter(heights, round(cell / CELL)), CELL / cell, order=0)
         scanned *= 1 - (random.random(scanned.shape) < random.uniform(0, 0.1)) * random.random(scanned.shape)  # pits
         scanned[scanned < 2] = 0
