@@ -7,11 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crownmap import CrownmapError, delineator, find_crowns
+from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.methods import METHOD_NAMES
-from crownmap.delineate.outlines import connected_crowns, trace_outlines
 from crownmap.scene.grid import Grid
 
-COLUMNS = ["indvdID", "score", "height_m", "area_m2", "diameter_m", "top_x", "top_y", "at_edge", "geometry"]
+COLUMNS = [
+    "indvdID",
+    "score",
+    "height_m",
+    "area_m2",
+    "crown_area_m2",
+    "diameter_m",
+    "top_x",
+    "top_y",
+    "at_edge",
+    "geometry",
+]
 PLACE = Affine(1, 0, 500_000, 0, -1, 4_000_040)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from numba import njit
 
+from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.detector.shapes import radius_in
-from crownmap.delineate.outlines import connected_crowns, trace_outlines
 from crownmap.scene.grid import Grid
 from crownmap.score.boxes import grow, intersect
 
