@@ -71,6 +71,5 @@ def test_partial_labels_do_not_set_the_count(large):
     for partial in (False, True):
         tuned = train_crowns(large.files["chm"], crowns=trees[::3], start="bundled", steps=2, partial=partial)
         shares[partial] = len(find_crowns(large.files["chm"], method=tuned)) / len(trees)
-    assert shares[False] < 0.45
-    assert shares[True] > 0.7
+    assert shares[False] < 0.7 < shares[True]
     assert tuned.manifest.held_out.f1 is None

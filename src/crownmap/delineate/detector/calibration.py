@@ -23,6 +23,7 @@ from crownmap.score.matching import MATCH_DISTANCE_M, detections, point_detectio
 
 TRIAL_PIXELS = 1_500_000  # for each calibration: about a second, and a thousand crowns
 _TYPICAL_PIXEL_M = {"soft": 0.33, "coarse": 0.6}
+_COUNTED_PART = 0.25  # of a crown that a patch's edge cuts: the network boxes about this much or more
 _MIN_MATCHES = 10  # with fewer, a widening would be noise
 _WIDENINGS = (0.85, 1.2)  # beyond these the matches are of other things than the crowns
 _PARTIAL_RECALL = 0.85  # partial labels give no count, so the threshold is where this share of the findable are found
@@ -146,7 +147,9 @@ def _trial(
 
         tallest = ndimage.maximum_filter(np.nan_to_num(layers.height[0], nan=MIN_TREE_HEIGHT), 5)
         kept[kept] = tallest[rows[kept], columns[kept]] >= MIN_TREE_HEIGHT
-    labels = example.labels[in_plot(example.labels.boxes, extent)]
+    whole = example.labels.boxes
+    shown = box_area(intersect(whole, extent)) > _COUNTED_PART * box_area(whole)
+    labels = example.labels[np.where(example.labels.sized, shown, in_plot(whole, extent))]
     labels = replace(labels, boxes=np.where(labels.sized[:, None], intersect(labels.boxes, extent), labels.boxes))
     return _Trial(labels, intersect(boxes[kept], extent), scores[kept])
 
