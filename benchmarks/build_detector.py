@@ -14,6 +14,7 @@ from pathlib import Path
 import crown_data as data
 import numpy as np
 import torch
+from quantising import quantised
 
 from crownmap.delineate.detector.batches import Mixture
 from crownmap.delineate.detector.calibration import calibrate
@@ -21,7 +22,7 @@ from crownmap.delineate.detector.fitting import calibrated_detector
 from crownmap.delineate.detector.manifest import Manifest
 from crownmap.delineate.detector.network import CrownNetwork
 from crownmap.delineate.detector.rendering import simulated_examples
-from crownmap.delineate.detector.running import GRAPH
+from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH
 from crownmap.delineate.detector.training import fit_network
 from crownmap.models.file import ModelFile, read_model
 from crownmap.models.resnet import pretrained_weights
@@ -72,7 +73,9 @@ def detector(graph, plots, groups, sensors, origin, steps):
     manifest = Manifest(
         sensors, 0, 2, training_plots=tuple(plots), training_crowns=crowns, started_from=origin.digest(), steps=steps
     )
-    return calibrated_detector(graph, manifest, calibrate(graph, examples, CALIBRATION_PIXELS)).model
+    fast = quantised(graph, examples)
+    model = calibrated_detector(graph, manifest, calibrate(fast, examples, CALIBRATION_PIXELS)).model
+    return ModelFile(model.manifest, blobs={GRAPH: graph, FAST_GRAPH: fast})
 
 
 def simulated(_):
@@ -93,8 +96,14 @@ def other_sites(stage):
 
 def without_sites(stage, name, seed):
     groups, steps = [*neon_groups(0.72, SITE_FOLDS[name]), (naip("train"), 0.2), (forests(300, 2000), 0.08)], 900
-    graph, plots = trained([stage("other-sites")], groups, steps=steps, rate=RATE, seed=seed)
-    return detector(graph, plots, groups, ("rgb",), stage("other-sites"), steps)
+    return pretraining(*trained([stage("other-sites")], groups, steps=steps, rate=RATE, seed=seed), steps)
+
+
+def unseen_sites(stage, name, seed):
+    """A detector for scoring on the sites that it never saw. It trains for less long than the bundled one."""
+    groups, steps = [*neon_groups(0.88, SITE_FOLDS[name]), (naip("train"), 0.08), (forests(300, 2000), 0.04)], 1200
+    graph, plots = trained([stage(name)], groups, steps=steps, rate=RATE * 0.7, seed=seed)
+    return detector(graph, plots, groups, ("rgb",), stage(name), steps)
 
 
 def start(stage):
@@ -130,6 +139,8 @@ STAGES = {
     "other-sites": other_sites,
     "without-a": lambda stage: without_sites(stage, "without-a", 1),
     "without-b": lambda stage: without_sites(stage, "without-b", 2),
+    "unseen-a": lambda stage: unseen_sites(stage, "without-a", 5),
+    "unseen-b": lambda stage: unseen_sites(stage, "without-b", 6),
     "start": start,
     "crowns": crowns,
 }
@@ -140,7 +151,7 @@ def main(folder, *names):
         path = Path(folder, f"{name}.model")
         if not path.exists():
             STAGES[name](stage).save(path)
-        return read_model(path, "crowns" if name in ("crowns", *SITE_FOLDS) else "pretraining")
+        return read_model(path, "crowns" if name.startswith(("crowns", "unseen")) else "pretraining")
 
     torch.set_flush_denormal(True)
     for name in names or ["crowns"]:

@@ -28,7 +28,9 @@ def test_outlines_never_overlap_and_hold_their_tops(seed, measured):
     own = ~shares_a_top(tops, random.random(25), GRID)
     heights = random.uniform(0, 20, GRID.shape).astype(np.float32) if measured else UNKNOWN
     tallest = np.full(own.sum(), 10 if measured else np.nan)
-    outlines = divide_canopy(boxes[own], tops[own], tallest, heights, random.random(GRID.shape) < 0.85, GRID)
+    outlines = divide_canopy(
+        boxes[own], tops[own], tallest, heights, random.random(GRID.shape) < 0.85, GRID, GRID.bounds
+    )
     assert_a_partition(outlines, tops[own])
 
 
@@ -36,7 +38,7 @@ def test_without_heights_an_outline_is_the_marked_canopy():
     rows, columns = np.indices(GRID.shape)
     diamond = abs(rows - 25) + abs(columns - 25) <= 10
     box, top = np.array([[6.6, 6.2, 13.8, 13.4]]), np.array([[10.2, 9.8]])
-    (outline,) = divide_canopy(box, top, np.array([np.nan]), UNKNOWN, diamond, GRID)
+    (outline,) = divide_canopy(box, top, np.array([np.nan]), UNKNOWN, diamond, GRID, GRID.bounds)
     assert outline.area == pytest.approx(diamond.sum() * 0.16)
 
 

@@ -23,6 +23,10 @@ class Delineator(Protocol):
     def tile_size(self) -> float:
         """The side of a window that it handles efficiently in modest memory."""
 
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """The sensors that `delineate` may read."""
+
     def describe(self) -> dict[str, Any]:
         """Its name and everything that its result depends on."""
 

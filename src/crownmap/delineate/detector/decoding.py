@@ -1,5 +1,7 @@
 """From the network's dense output to one box for each tree. Every step is local, so tiling changes nothing."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 from scipy.special import expit
@@ -10,7 +12,9 @@ from crownmap.score.matching import touching_pairs
 
 _MAX_REACH_CELLS = {1: 35, 2: 40}  # by layout: from a cell to its box's side, 14 m and 16 m
 _SAME_TREE_IOU = 0.4
-_NESTED = 0.7  # of the smaller box: with this much inside the other, one is a bough or the other a group
+_SMOOTHING_CELLS = 1.4  # evens out the ripples that would give a wide crown several centres
+_SMOOTHED_WIDTHS = (6, 20)  # cells: from no smoothing, which would blur small crowns away, to all of it
+_NESTED = 0.55  # of the smaller box: with this much inside the other, one is a bough or the other a group
 _VOTERS = np.indices((5, 5)).reshape(2, 1, -1) - 2
 
 
@@ -23,6 +27,10 @@ def decode(
     """
     centre, quality = expit(output[:2])
     score = np.cbrt(centre**2 * quality)
+    if layout > 1:
+        narrow, wide = _SMOOTHED_WIDTHS
+        share = (np.log(output[2:6].sum(axis=0) / (2 * narrow) + 1e-6) / math.log(wide / narrow)).clip(0, 1)
+        score = (score + share * (ndimage.gaussian_filter(score, _SMOOTHING_CELLS) - score)) * (centre > 0)
     rows, columns = np.nonzero((score >= threshold) & (score == ndimage.maximum_filter(score, 3)))
     near_rows = np.clip(rows[:, None] + _VOTERS[0], 0, score.shape[0] - 1)
     near_columns = np.clip(columns[:, None] + _VOTERS[1], 0, score.shape[1] - 1)

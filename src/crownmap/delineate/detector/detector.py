@@ -14,7 +14,7 @@ from crownmap.base.files import PathLike
 from crownmap.crowns.table import crown_table
 from crownmap.delineate.detector import inputs
 from crownmap.delineate.detector.manifest import Manifest
-from crownmap.delineate.detector.running import GRAPH, run_network
+from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, run_network
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
 from crownmap.scene.grid import Grid, grown
@@ -63,6 +63,11 @@ class Detector:
         """The lowest score of a crown; unless one was chosen, that for the fullest set of sensors."""
         return self.manifest.threshold if self.chosen is None else self.chosen
 
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """Those that the network learnt from, and heights, which give any crown its top."""
+        return tuple(dict.fromkeys([*self.manifest.sensors, "chm", "las"]))
+
     def save(self, path: PathLike) -> None:
         """Write the model file."""
         stored = self.model.manifest
@@ -99,7 +104,7 @@ class Detector:
         boxes, scores, marked = self._boxes(seen, layers, grid)
         boxes, scores, tops, tallest = _with_tops(boxes, scores, scene, cells)
         heights = layers.height[0] if seen.has_height else scene.read_height(cells)
-        shapes = divide_canopy(boxes, tops, tallest, heights, marked, cells)
+        shapes = divide_canopy(boxes, tops, tallest, heights, marked, cells, scene.bounds)
         own = owned(tops, within)
         return crown_table(
             shapes[own] if outlines else shapely.box(*boxes[own].T),
@@ -120,15 +125,12 @@ class Detector:
         present, layout = layers.present(), self.manifest.layout
         if not present.any():
             return np.empty((0, 4)), np.empty(0), None
-        output = self._output(layers)
+        output = run_network(self.model.blobs.get(FAST_GRAPH) or self.model.blobs[GRAPH], layers, layout)
         thresholds, widenings = self.manifest.by_presence(inputs.sharpness(scene.colour_resolution))
         pixels, scores = decode(output, self.chosen or thresholds[present], widenings[present], layout)
         boxes = grid.to_map(pixels).round(2).clip(scene.bounds[:2] * 2, scene.bounds[2:] * 2)
         solid = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= inputs.RESOLUTION
         return boxes[solid], scores[solid], (output[inputs.CANOPY] > 0) & (present > 0) if layout > 1 else None
-
-    def _output(self, layers: inputs.Layers) -> np.ndarray:
-        return run_network(self.model.blobs[GRAPH], layers, self.manifest.layout)
 
 
 def _with_tops(boxes: np.ndarray, scores: np.ndarray, scene: Scene, cells: Grid) -> tuple[np.ndarray, ...]:

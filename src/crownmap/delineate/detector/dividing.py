@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 from numba import njit
 
+from crownmap.base.crs import Bounds
 from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.detector.shapes import radius_in
 from crownmap.scene.grid import Grid
@@ -13,7 +14,8 @@ _CROWN_FLOOR = 0.35  # of the tree's height: lower canopy in its box is undergro
 # Radii, where a box's inscribed ellipse is 1.
 _MEASURED_RADIUS = 1.25  # a box's very corners are more often its neighbours'
 _UNMARKED_RADIUS = 1.05  # where nothing says what is canopy
-_SPREAD_M = 2.0  # how far beyond its box a crown without height takes in marked canopy, which is mostly in shade
+_SURE_RADIUS = 0.6  # a crown's middle is canopy, marked or not
+_SPREAD_M = 1.0  # how far beyond its box a crown without height takes in marked canopy, which is mostly in shade
 _HAIR_M = 0.01
 
 
@@ -39,19 +41,25 @@ def shares_a_top(tops: np.ndarray, scores: np.ndarray, grid: Grid) -> np.ndarray
 
 
 def divide_canopy(
-    boxes: np.ndarray, tops: np.ndarray, tallest: np.ndarray, heights: np.ndarray, marked: np.ndarray | None, grid: Grid
+    boxes: np.ndarray,
+    tops: np.ndarray,
+    tallest: np.ndarray,
+    heights: np.ndarray,
+    marked: np.ndarray | None,
+    grid: Grid,
+    bounds: Bounds,
 ) -> np.ndarray:
     """Each crown's outline. Canopy is known by its height or, where there is none, is what the network `marked`.
 
-    No two tops may share a cell. A crown with a height stays within its box.
+    No two tops may share a cell. A crown with a height stays within its box, and every crown within `bounds`.
     """
     spread = np.where(np.isnan(tallest) & (marked is not None), _SPREAD_M, 0)
-    limits = intersect(grow(boxes, spread), np.array(grid.bounds))
+    limits = intersect(grow(boxes, spread), np.array(bounds))
     seeds, centres = cells_of(tops, grid), cells_of((boxes[:, :2] + boxes[:, 2:]) / 2, grid)
     labels = _claim(
         heights,
-        np.ones(grid.shape, bool) if marked is None else marked,
-        _UNMARKED_RADIUS if marked is None else np.inf,
+        np.zeros(grid.shape, bool) if marked is None else marked,
+        _UNMARKED_RADIUS if marked is None else _SURE_RADIUS,
         grid.to_pixels(boxes).round(4),
         grid.spans(limits),
         _CROWN_FLOOR * tallest,
@@ -71,7 +79,7 @@ def divide_canopy(
 
 @njit(cache=True, nogil=True)
 def _claim(
-    heights: np.ndarray, marked: np.ndarray, reach: float, boxes: np.ndarray, spans: np.ndarray, floors: np.ndarray
+    heights: np.ndarray, marked: np.ndarray, sure: float, boxes: np.ndarray, spans: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
     """Each cell of canopy goes to the box that it is most central in."""
     labels, nearest = np.full(heights.shape, -1, np.int32), np.full(heights.shape, np.inf, np.float32)
@@ -80,7 +88,7 @@ def _claim(
             for column in range(spans[index, 0], spans[index, 2]):
                 radius, height = radius_in(box, row, column), heights[row, column]
                 if np.isnan(height):
-                    inside = marked[row, column] and radius <= reach
+                    inside = marked[row, column] or radius <= sure
                 else:
                     inside = radius <= _MEASURED_RADIUS and not height < floors[index]
                 if inside and radius < nearest[row, column]:

@@ -53,7 +53,7 @@ def sharpness(pixel: float) -> str:
 
 def is_coarse(scene: Scene) -> bool:
     """Whether the whole scene is coarse imagery and nothing else."""
-    return scene.sensors == ("rgb",) and sharpness(scene.colour_resolution) == "coarse"
+    return scene.all_sensors == ("rgb",) and sharpness(scene.colour_resolution) == "coarse"
 
 
 def cell_grid(grid: Grid) -> Grid:

@@ -6,6 +6,7 @@ from crownmap.delineate.detector.inputs import LAYER_NAMES, Layers
 from crownmap.models.onnx_graph import run_graph
 
 GRAPH = "network.onnx"
+FAST_GRAPH = "network-int8.onnx"  # if a model has this too, it maps with it, and is trained on from the other
 
 
 def run_network(graph: bytes, layers: Layers, layout: int = 2) -> np.ndarray:
