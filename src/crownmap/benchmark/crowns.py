@@ -80,12 +80,12 @@ class Split:
 
 
 def splits(plots: Sequence[Plot], folds: pd.DataFrame, extras: Sequence[Sequence[Plot]]) -> Iterator[Split]:
-    """The folds, then each site held out. Extra plots train too, unless they are within 100 m of a scored one."""
+    """The folds, then each site held out. Extra plots train too, but no plot within 100 m of a scored one."""
     spare = [plot for extra in extras for plot in extra]
     for fold in sorted(set(folds["fold"])):
         test = [plot for plot, own in zip(plots, folds["fold"]) if own == fold]
         train = [plot for plot, own in zip(plots, folds["fold"]) if own != fold]
-        yield Split("folds", f"fold {fold}", train + [plot for plot in spare if not _near(plot, test)], test)
+        yield Split("folds", f"fold {fold}", [plot for plot in [*train, *spare] if not _near(plot, test)], test)
     sites = sorted({plot.scene.site for plot in plots})
     held_out = [[plot for plot in plots if plot.scene.site == site] for site in sites]
     held_out += [[plot for plot in extra if plot.scene.site not in sites] for extra in extras]

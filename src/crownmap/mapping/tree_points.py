@@ -1,7 +1,9 @@
 """Trees that are marked by a point. They travel in crown tables as tiny squares, to be placed as crowns are."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -27,9 +29,9 @@ _SHAPES = {"WKT": ("geometry", "geom", "the_geom", "WKT_geom"), "xmin": ()}
 
 def as_label_tables(labels: Crowns, scenes: Sequence[Scene]) -> list[gpd.GeoDataFrame]:
     """As `as_crown_tables`, where a table, file or folder may hold points instead."""
-    given = list(labels) if isinstance(labels, list | tuple) else [labels]
+    given: list[Any] = [labels] if isinstance(labels, gpd.GeoDataFrame | str | os.PathLike) else list(labels)
     if not (given and isinstance(given[0], gpd.GeoDataFrame)):
-        given = as_paths(labels)
+        given = as_paths(given)
     points = [_points_in(one) for one in given]
     others = [one for one, own in zip(given, points) if not own]
     markers = tidy_tables([_markers(layer) for own in points for layer in own]) if any(points) else []

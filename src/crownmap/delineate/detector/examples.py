@@ -56,7 +56,8 @@ def examples_from(scene: Scene, boxes: np.ndarray, *, complete: bool = True) -> 
     side = _MAX_COARSE_SIDE_M if inputs.is_coarse(scene) else _MAX_SIDE_M
     across, up = (np.linspace(a, b, math.ceil((b - a) / side) + 1) for a, b in ((west, east), (south, north)))
     labels = Labels.drawn(boxes, complete=complete)
-    labelled = np.histogram2d(*labels.centres.T, bins=[across, up])[0].ravel() > 0
+    x, y = labels.centres.T
+    labelled = np.histogram2d(x, y, bins=[across, up])[0].ravel() > 0
     for has_labels, ((left, right), (bottom, top)) in zip(labelled, product(pairwise(across), pairwise(up))):
         if has_labels:
             yield _example(replace(scene, bounds=(left, bottom, right, top)), labels)

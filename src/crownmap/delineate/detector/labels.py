@@ -30,7 +30,7 @@ class Labels:
     @classmethod
     def drawn(cls, boxes: np.ndarray, *, complete: bool = True) -> "Labels":
         """People's labels. A box with no extent is a point."""
-        sized = (boxes[:, 2:] > boxes[:, :2]).any(axis=1)
+        sized = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) > 0
         reach = np.zeros(len(boxes))
         if not sized.all():
             from scipy.spatial import KDTree
@@ -59,7 +59,7 @@ def reconciled(guesses: np.ndarray, trust: np.ndarray, partial: np.ndarray, stem
     trust[agreed] = 1 - (1 - trust[agreed]) * _DOUBT_LEFT_BY_AGREEMENT
     boxes, trust = np.vstack([guesses, lone]), np.r_[trust, np.full(len(lone), _LONE_BOX_TRUST)]
     middles = grow(boxes, -(boxes[:, 2:] - boxes[:, :2]).min(axis=1) / 4)[:, None]
-    has_stem = ((stems >= middles[..., :2]) & (stems <= middles[..., 2:])).all(axis=2).any(axis=1)
+    has_stem = (np.minimum(stems - middles[..., :2], middles[..., 2:] - stems).min(axis=2) >= 0).any(axis=1)
     trust[has_stem] = 1 - (1 - trust[has_stem]) * _DOUBT_LEFT_BY_STEM
     common, areas = box_area(intersect(boxes[:, None], boxes)), box_area(boxes)
     rivals = (common > _INSIDE * np.minimum(areas[:, None], areas)) | (iou(boxes[:, None], boxes) > 0.4)

@@ -1,5 +1,7 @@
 """The detector's network: a residual U-Net over all sensors, with a dense head."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,12 +16,12 @@ _SENSOR_CHANNELS = INDICES + 7
 _DETAIL_CHANNELS = 12 + 2  # a cell's four colour pixels; its greenness, and whether it has one
 
 
-def _normalised(convolution: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
-    """Frozen statistics are folded into the weights, which spares a pass over the image each way."""
+def _normalised(convolution: Any, norm: Any, x: Tensor) -> Tensor:
+    """A convolution and its batch norm. Frozen statistics are folded into the weights, which spares two passes."""
     if norm.training:
         return norm(convolution(x))
-    gain = norm.weight * torch.rsqrt(norm.get_buffer("running_var") + norm.eps)
-    weight, bias = convolution.weight * gain[:, None, None, None], norm.bias - norm.get_buffer("running_mean") * gain
+    gain = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    weight, bias = convolution.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
     return functional.conv2d(x, weight, bias, convolution.stride, convolution.padding)
 
 
