@@ -96,14 +96,8 @@ def other_sites(stage):
 
 def without_sites(stage, name, seed):
     groups, steps = [*neon_groups(0.72, SITE_FOLDS[name]), (naip("train"), 0.2), (forests(300, 2000), 0.08)], 900
-    return pretraining(*trained([stage("other-sites")], groups, steps=steps, rate=RATE, seed=seed), steps)
-
-
-def unseen_sites(stage, name, seed):
-    """A detector for scoring on the sites that it never saw. It trains for less long than the bundled one."""
-    groups, steps = [*neon_groups(0.88, SITE_FOLDS[name]), (naip("train"), 0.08), (forests(300, 2000), 0.04)], 1200
-    graph, plots = trained([stage(name)], groups, steps=steps, rate=RATE * 0.7, seed=seed)
-    return detector(graph, plots, groups, ("rgb",), stage(name), steps)
+    graph, plots = trained([stage("other-sites")], groups, steps=steps, rate=RATE, seed=seed)
+    return detector(graph, plots, groups, ("rgb",), stage("other-sites"), steps)
 
 
 def start(stage):
@@ -139,8 +133,6 @@ STAGES = {
     "other-sites": other_sites,
     "without-a": lambda stage: without_sites(stage, "without-a", 1),
     "without-b": lambda stage: without_sites(stage, "without-b", 2),
-    "unseen-a": lambda stage: unseen_sites(stage, "without-a", 5),
-    "unseen-b": lambda stage: unseen_sites(stage, "without-b", 6),
     "start": start,
     "crowns": crowns,
 }
@@ -151,7 +143,7 @@ def main(folder, *names):
         path = Path(folder, f"{name}.model")
         if not path.exists():
             STAGES[name](stage).save(path)
-        return read_model(path, "crowns" if name.startswith(("crowns", "unseen")) else "pretraining")
+        return read_model(path, "crowns" if name in ("crowns", *SITE_FOLDS) else "pretraining")
 
     torch.set_flush_denormal(True)
     for name in names or ["crowns"]:

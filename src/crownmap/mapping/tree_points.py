@@ -70,12 +70,15 @@ def _table_layers(file: Path) -> list[gpd.GeoDataFrame]:
     if any(name in table for name in _SHAPES):
         return []
     x, y = table.numbers("x", required=True), table.numbers("y", required=True)
+    others = table.cells.drop(columns=["x", "y", "epsg", "geometry"], errors="ignore")
     if table.headers["x"].casefold().startswith(("lon", "lng")):
         table.refuse("y", y.abs() > 90, "is not a latitude. Check whether the columns are swapped")
-        return [gpd.GeoDataFrame(geometry=shapely.points(x, y), crs=WGS84)]
+        return [gpd.GeoDataFrame(others, geometry=shapely.points(x, y), crs=WGS84)]
     codes = table.numbers("epsg").fillna(0).astype(int)
     return [
-        gpd.GeoDataFrame(geometry=shapely.points(x[own], y[own]), crs=canonical(f"EPSG:{code}") if code else None)
+        gpd.GeoDataFrame(
+            others[own], geometry=shapely.points(x[own], y[own]), crs=canonical(f"EPSG:{code}") if code else None
+        )
         for code, own in ((code, codes == code) for code in codes.unique())
     ]
 
