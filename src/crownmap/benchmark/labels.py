@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.progress import track
-from crownmap.benchmark.new_sites import HeldOutFlight
+from crownmap.benchmark.new_sites import HeldOutFlight, means
 from crownmap.benchmark.species import METHOD, Trial, with_intervals
 from crownmap.classify.adapted.fitting import adapt_classifier, site_for
 from crownmap.classify.classifier import Classifier
@@ -30,11 +30,6 @@ def _probabilities(model: Classifier, trees: Samples, site: Site) -> pd.DataFram
 
 def _right(model: Classifier, trees: Samples, site: Site) -> np.ndarray:
     return (_probabilities(model, trees, site).idxmax(axis=1) == trees.table["taxonID"]).to_numpy(float)
-
-
-def _means(trees: pd.DataFrame) -> dict[str, float]:
-    """Each flight counts once."""
-    return trees.drop(columns="block").mean().to_dict()
 
 
 def five_label_scores(flights: list[HeldOutFlight], seed: int) -> Iterator[tuple]:
@@ -66,7 +61,7 @@ def five_label_scores(flights: list[HeldOutFlight], seed: int) -> Iterator[tuple
     if rows:
         table = pd.DataFrame(rows)
         gains = {f"gain over {name}": table["adapted"] - table[name] for name in ("no labels", "the labels alone")}
-        yield from with_intervals("five labels a species", "accuracy", _means, table.assign(**gains))
+        yield from with_intervals("five labels a species", "accuracy", means, table.assign(**gains))
         yield "five labels a species", "accuracy", "flights", len(table), np.nan, np.nan
 
 
@@ -100,7 +95,7 @@ def chosen_label_scores(trial: Trial, flights: list[HeldOutFlight]) -> Iterator[
                 key = f"{why} labels, {where}", f"{count} labels"
                 results.setdefault(key, []).append({"change in accuracy": change, "block": name})
     for (trial_name, answer), rows in sorted(results.items(), key=lambda item: item[0][0]):
-        yield from with_intervals(trial_name, answer, _means, pd.DataFrame(rows))
+        yield from with_intervals(trial_name, answer, means, pd.DataFrame(rows))
 
 
 def _change(model: Classifier, trees: Samples, site: Site, chosen: np.ndarray, right: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from crownmap.classify.anywhere.model import AnywhereClassifier, tree_taxa
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples, concatenated
-from crownmap.classify.settings import in_codes_of
+from crownmap.classify.settings import SpeciesSettings, in_codes_of
 from crownmap.classify.site import Site
 from crownmap.flora.atlas import atlas
 from crownmap.flora.composition import Composition
@@ -112,8 +112,30 @@ def new_site_scores(flights: list[HeldOutFlight]) -> Iterator[tuple]:
                 results.setdefault((trial, answer), []).append(scored.assign(block=flight.name))
     for (trial, answer), parts in sorted(results.items()):
         trees = pd.concat(parts)
-        yield from with_intervals(trial, answer, lambda rows: rows.drop(columns="block").mean().to_dict(), trees)
+        yield from with_intervals(trial, answer, means, trees)
         yield trial, answer, "trees", len(trees), np.nan, np.nan
+
+
+def training_site_scores(trial: Trial, spectra: Samples) -> Iterator[tuple]:
+    """Whether the flora does harm where the model was trained. It counts the scored trees, so a gain proves nothing."""
+    plots = trial.samples(METHOD)
+    elsewhere = spectra[~spectra.table["site"].isin(plots.table["site"]).to_numpy()]
+    results: dict[str, list[pd.DataFrame]] = {"with the flora": [], "without": []}
+    for home, held in trial.held_out(METHOD, plots):
+        model = AnywhereClassifier.of(home, with_plots(elsewhere, plots[~plots.table.index.isin(held.table.index)]))
+        for name, rows in held.table.groupby("site").indices.items():
+            trees = held[rows]
+            for answer, parts in results.items():
+                settings = SpeciesSettings.of(model, flora=answer != "without")
+                columns = settings.naming_for(name, trees, trees.place).name(trees)[0]
+                parts.append(outcomes(columns, trees.table).drop(columns="leaf type").join(trees.table["block"]))
+    for answer, parts in results.items():
+        yield from with_intervals("training sites' folds", answer, means, pd.concat(parts))
+
+
+def means(outcomes: pd.DataFrame) -> dict[str, float]:
+    """Of every column but the block."""
+    return outcomes.drop(columns="block").mean().to_dict()
 
 
 def _with_bands(trees: Samples, ranges: list[tuple[int, int]]) -> Samples:

@@ -26,7 +26,7 @@ from crownmap.scene.bands import IDTREES_WAVELENGTHS, band_weights
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
-_MIN_BANDS = 5
+_MIN_BANDS = 4  # a multispectral camera's
 _UNIFORM = 0.01  # mixed in, so that no zero ruins a cross entropy
 
 

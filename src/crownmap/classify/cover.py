@@ -9,6 +9,9 @@ from scipy import sparse
 from crownmap.classify.samples import ragged
 from crownmap.scene.grid import Grid
 
+_SPREAD = 0.2  # of a box's side, the standard deviation of the weight: its rim is often a neighbour or the ground
+_TRACE = 1e-4  # the weight of pixels outside an outline, so that a crown smaller than a pixel still has a spectrum
+
 
 @dataclass(frozen=True)
 class Cover:
@@ -46,8 +49,7 @@ def cover_of(shapes: np.ndarray, grid: Grid) -> Cover:
     share = np.clip(np.minimum(cells + 1, high) - np.maximum(cells, low), 0, 1).prod(axis=1)
     outlined = (shapely.area(shapes) < 0.999 * shapely.area(shapely.envelope(shapes)))[crown]
     x, y = grid.centres(cells[outlined, 1], cells[outlined, 0])
-    # Pixels outside an outline keep a trace of weight, so that a crown smaller than a pixel still has a spectrum.
-    share[outlined] *= np.where(shapely.intersects_xy(shapes[crown[outlined]], x, y), 1, 1e-4)
-    offset = (cells + 0.5 - (low + high) / 2) / np.maximum(0.2 * (high - low), 0.5)
+    share[outlined] *= np.where(shapely.intersects_xy(shapes[crown[outlined]], x, y), 1, _TRACE)
+    offset = (cells + 0.5 - (low + high) / 2) / np.maximum(_SPREAD * (high - low), 0.5)
     weight = share * np.exp(-0.5 * (offset**2).sum(axis=1))
     return Cover(crown, cells[:, 1] * grid.width + cells[:, 0], weight, share, len(shapes))

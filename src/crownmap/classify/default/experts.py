@@ -14,10 +14,19 @@ from crownmap.classify.samples import Samples
 
 Arrays = dict[str, np.ndarray]
 SENSORS = ("hsi", "rgb", "chm")
-_SPECTRAL_INPUTS = 60
-_FOREST_AXES = 16
-_BROAD_BANDS = 12
+_SPECTRAL_INPUTS = 60  # later axes hold mostly noise
+_TREES_AN_INPUT = 8  # a small set gets fewer axes, or they fit its noise
+_FOREST_AXES = 16  # the discriminant's first: random splits are wasted on weak ones
+_BROAD_BANDS = 12  # wide enough to be the same on any flight
+_WILDEST = 6  # standard deviations: a network extrapolates badly beyond
+_NETWORK = {"hidden_layer_sizes": 128, "alpha": 0.8, "learning_rate_init": 0.004}  # heavily penalised, for few trees
+_TREES_SHOWN, _PASSES = 40_000, (10, 100)  # small sets need more passes for the same number of steps
+_FOREST_TREES = 60  # for each network and one more, so that inner folds are cheap
+_MOST_LEAVES = 2000  # about, which bounds the model file
+_SPLIT_FEATURES = 0.3
+_LEAST_OPINION = 2e-3  # so that neither expert has a veto
 _MIN_DEAD_TREES = 5
+_MORTALITY_C = 0.5  # scikit-learn's inverse penalty
 
 
 def sensor_codes(samples: Samples) -> np.ndarray:
@@ -47,7 +56,7 @@ def fit_inputs(samples: Samples, among_pixels: np.ndarray | None) -> Arrays:
     if among_pixels is not None:
         known = spectra[samples.has("hsi")]
         noise = among_pixels + np.diag(1e-4 * np.diag(among_pixels) + 1e-7)
-        keep = min(_SPECTRAL_INPUTS, max(len(known) // 8, 2))
+        keep = min(_SPECTRAL_INPUTS, max(len(known) // _TREES_AN_INPUT, 2))
         axes = linalg.eigh(np.cov(known.T, bias=True), noise)[1][:, ::-1][:, :keep]
     broad = np.eye(min(_BROAD_BANDS, bands))[np.arange(bands) * min(_BROAD_BANDS, bands) // bands]
     arrays = {"axes": axes, "broad": broad / broad.sum(axis=0)}
@@ -72,7 +81,7 @@ def _inputs(samples: Samples, arrays: Arrays, spectral: str) -> np.ndarray:
         for name in (spectral, "colour", "structure")
     ]
     missing = np.column_stack([np.isnan(block).any(axis=1) for block in blocks])
-    scaled = [np.where(gone[:, None], 0, block).clip(-6, 6) for block, gone in zip(blocks, missing.T)]
+    scaled = [np.where(gone[:, None], 0, block).clip(-_WILDEST, _WILDEST) for block, gone in zip(blocks, missing.T)]
     return np.hstack([scaled[0], scaled[1] / 2, scaled[2] / 2, missing])
 
 
@@ -90,16 +99,15 @@ def fit_networks(samples: Samples, target: np.ndarray, classes: int, inputs: Arr
 
     random = np.random.default_rng(seed)
     seen = np.unique(target)
-    # Small sets need more passes for the same number of steps.
-    passes = int(np.clip(40_000 / len(target), 10, 100))
+    passes = int(np.clip(_TREES_SHOWN / len(target), *_PASSES))
     members = []
     for member in range(count):
-        network = MLPClassifier(128, alpha=0.8, max_iter=passes, learning_rate_init=0.004, random_state=seed + member)
+        network = MLPClassifier(**_NETWORK, max_iter=passes, random_state=seed + member)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             network.fit(_augmented(samples, inputs, "fine", random).astype(np.float32), np.tile(target, 2))
         members.append(network)
-    weights, bias = np.zeros((128 * count, classes)), np.full(classes, -20.0)
+    weights, bias = np.zeros((len(members[0].coefs_[1]) * count, classes)), np.full(classes, -20.0)
     bias[seen] = 0
     if len(seen) > 1:
         outputs = seen if len(seen) > 2 else seen[1:]  # two classes share one logit
@@ -132,7 +140,8 @@ def fit_experts(
 
     inputs = fit_inputs(samples, among_pixels)
     axes = discriminant.axes[:, :_FOREST_AXES] if discriminant else np.zeros((len(inputs["axes"]), 1))
-    forest = ExtraTreesClassifier(60 * networks + 60, min_samples_leaf=max(len(target) // 2000, 2), max_features=0.3)
+    leaf = max(len(target) // _MOST_LEAVES, 2)
+    forest = ExtraTreesClassifier(_FOREST_TREES * (networks + 1), min_samples_leaf=leaf, max_features=_SPLIT_FEATURES)
     forest.set_params(random_state=seed).fit(_forest_inputs(samples, inputs, axes), target)
     return {
         **under("inputs", inputs),
@@ -142,14 +151,14 @@ def fit_experts(
 
 
 def opinions(samples: Samples, arrays: Arrays) -> list[np.ndarray]:
-    """The log probabilities of the networks and of the forest, bounded below so that neither has a veto."""
+    """The log probabilities of the networks and of the forest."""
     from crownmap.classify.forest import sum_trees
 
     inputs, network, forest = (part(arrays, name) for name in ("inputs", "network", "forest"))
     hidden = np.maximum(_inputs(samples, inputs, "fine") @ network["hidden"] + network["hidden_bias"], 0)
     by_network = np.exp(log_softmax(hidden @ network["weights"] + network["bias"], axis=1))
     by_forest = sum_trees(forest, _forest_inputs(samples, inputs, forest["axes"]), by_network.shape[1])
-    return [np.log(by_network + 2e-3), np.log(by_forest + 2e-3)]
+    return [np.log(by_network + _LEAST_OPINION), np.log(by_forest + _LEAST_OPINION)]
 
 
 def fit_mortality(samples: Samples, inputs: Arrays, seed: int) -> Arrays:
@@ -161,7 +170,7 @@ def fit_mortality(samples: Samples, inputs: Arrays, seed: int) -> Arrays:
     if min(dead.sum(), (1 - dead).sum()) < _MIN_DEAD_TREES:
         return {}
     rows = _augmented(known, inputs, "broad", np.random.default_rng(seed))
-    regression = LogisticRegression(C=0.5, max_iter=500).fit(rows, np.tile(dead, 2))
+    regression = LogisticRegression(C=_MORTALITY_C, max_iter=500).fit(rows, np.tile(dead, 2))
     return {"weights": np.append(regression.coef_, regression.intercept_)}
 
 

@@ -21,6 +21,9 @@ from crownmap.models.file import ModelFile
 Learnt = tuple[Statistics | None, np.ndarray, dict[str, np.ndarray]]
 _START_WEIGHTS = np.array([0.15, 0.1, 0.45, 0.4])  # of the four opinions, where trees are too few to fit them
 _MIN_TREES_TO_SCORE = 20
+_NETWORKS = 3  # in the final model; an inner fold has one
+_OTHER_SHARES = (0.005, 0.3)  # no training set is complete, and none is taken to miss most of its forest
+_SMALL_SITE = 0.2  # of the largest's trees: the median misfit of fewer is too noisy to set the norm
 
 
 def fit_default(model: ModelFile, samples: Samples, target: np.ndarray, members: np.ndarray, seed: int) -> None:
@@ -34,7 +37,7 @@ def fit_default(model: ModelFile, samples: Samples, target: np.ndarray, members:
             among_pixels = pixel_covariance(own[seen])
             statistics = measure(own[seen], labels[seen], members, among_pixels)
             discriminant = statistics.discriminant(members)
-        networks = 3 if rows.all() else 1
+        networks = _NETWORKS if rows.all() else 1
         arrays = experts.fit_experts(
             own, labels, len(members), discriminant, among_pixels, networks=networks, seed=seed
         )
@@ -94,7 +97,7 @@ def calibrate(
     places = samples.table[["longitude", "latitude"]].dropna().round(2).drop_duplicates()
     model.manifest |= {
         # Held-out trees of a taxon that the other folds lack show how often an unseen one is met.
-        "other_share": float(np.clip((unseen * len(target) + 0.5) / (len(target) + 1), 0.005, 0.3)),
+        "other_share": float(np.clip((unseen * len(target) + 0.5) / (len(target) + 1), *_OTHER_SHARES)),
         "typical_misfit": _typical(misfits, samples.table["site"]),
         "places": places.to_numpy().tolist(),
         "calibration_folds": "spatial" if spatial else "random",
@@ -119,4 +122,6 @@ def _weights_and_scores(
 def _typical(misfits: np.ndarray, sites: pd.Series) -> float:
     """The median misfit of held-out trees at the training site that fits worst, small sites aside."""
     by_site = pd.Series(misfits).groupby(sites.to_numpy()).agg(["median", "count"])
-    return float(np.nan_to_num(by_site["median"][by_site["count"] >= 0.2 * by_site["count"].max()].max(), nan=1.0))
+    return float(
+        np.nan_to_num(by_site["median"][by_site["count"] >= _SMALL_SITE * by_site["count"].max()].max(), nan=1.0)
+    )

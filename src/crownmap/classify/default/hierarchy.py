@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-_TAIL_DEGREES = 30
+_TAIL_DEGREES = 30  # nearly Gaussian, but one odd crown is not certain of anything
+_HALF_TRUSTED_TREES = 4  # a class mean of this many trees counts half in the spread of species
 _GENUS_SHARE = 0.5  # of the variance between species
 
 
@@ -50,7 +51,7 @@ class Discriminant:
 
 def fit_discriminant(counts: np.ndarray, means: np.ndarray, within: np.ndarray, members: np.ndarray) -> Discriminant:
     """From each class's count and mean, the covariance within classes, and the (class, genus) matrix."""
-    trust = counts / (counts + 4)
+    trust = counts / (counts + _HALF_TRUSTED_TREES)
     centre = trust @ means / trust.sum()
     between = ((means - centre).T * trust) @ (means - centre) / trust.sum()
     spread, whitening = linalg.eigh(between, within)

@@ -12,7 +12,7 @@ from scipy.special import entr, expit, logit, softmax
 from crownmap.classify.beliefs import Beliefs
 from crownmap.classify.classifier import Classifier, part
 from crownmap.classify.default import experts
-from crownmap.classify.default.calibration import novelty_signs
+from crownmap.classify.default.calibration import SOFTENING, novelty_signs
 from crownmap.classify.default.fitting import fit_default
 from crownmap.classify.default.hierarchy import Discriminant, genus_matrix
 from crownmap.classify.default.pooling import opinions
@@ -26,9 +26,14 @@ from crownmap.scene.bands import NEON_WAVELENGTHS
 from crownmap.scene.pairing import SITE_RADIUS_M
 
 _PAIRS = NEON_WAVELENGTHS.reshape(-1, 2).mean(axis=1)
-_CLEAR_NM = ((410, 1330), (1465, 1780), (1985, 2400))
+_CLEAR_NM = ((410, 1330), (1465, 1780), (1985, 2400))  # between the water windows and the noisy ends
+# Held-out plots of a training flight stay under the first misfit, and other flights mostly pass the second.
 _FAMILIAR_MISFIT, _FOREIGN_MISFIT = 1.6, 3.2
-_STABLE_WEIGHT = 0.2
+_MEDIAN_NOISE_POWER = 0.75  # the median misfit of n crowns must be 1 + n to minus this times as large to count
+_STABLE_WEIGHT = 0.2  # of the reading by stable bands, which is robust but blunt
+_STABLE_DOUBT = 0.05  # of the prior, mixed into that reading so that it has no veto
+_UNIFORM = 0.002  # mixed into the named classes, for the same reason
+_WORST_HELD_OUT = 0.01  # a held-out probability counts as at least this, so that mislabelled trees do not set the norm
 
 
 @dataclass(kw_only=True)
@@ -81,8 +86,7 @@ class DefaultClassifier(Classifier):
         if not len(spectra):
             return replace(measured, departure=1.0) if measured.crowns else measured
         misfit = float(np.median(self.discriminant.misfit(spectra))) / (self.manifest.typical_misfit or 1)
-        # The median of a few crowns is noisy, so it must be larger to count.
-        sure = misfit / (1 + 1 / len(spectra) ** 0.75)
+        sure = misfit / (1 + 1 / len(spectra) ** _MEDIAN_NOISE_POWER)
         departure = np.log(sure / _FAMILIAR_MISFIT) / np.log(_FOREIGN_MISFIT / _FAMILIAR_MISFIT)
         return replace(
             measured,
@@ -163,8 +167,8 @@ class DefaultClassifier(Classifier):
             signs = novelty_signs(self.discriminant, self.statistics.counts, spectra)
             odds[seen] += signs @ arrays["novelty"][:-1] + arrays["novelty"][-1]
             odds[seen] += (entr(named).sum(axis=1) - self._usual_doubt()[experts.sensor_codes(samples)])[seen]
-            unseen[seen] += 0.4 * self.discriminant.log_likelihoods(spectra)[:, classes:]
-        named = 0.998 * named + 0.002 / classes
+            unseen[seen] += SOFTENING * self.discriminant.log_likelihoods(spectra)[:, classes:]
+        named = (1 - _UNIFORM) * named + _UNIFORM / classes
         return np.hstack([named * expit(-odds)[:, None], softmax(unseen, axis=1) * expit(odds)[:, None]]) + 1e-30, prior
 
     def _usual_doubt(self) -> np.ndarray:
@@ -174,7 +178,7 @@ class DefaultClassifier(Classifier):
         """
         usual = np.zeros(8)
         for code, of_truth in part(self.model.arrays, "conformal").items():
-            usual[int(code)] = -np.log(of_truth.clip(0.01)).mean()
+            usual[int(code)] = -np.log(of_truth.clip(_WORST_HELD_OUT)).mean()
         return usual
 
     def _foreign(
@@ -199,7 +203,7 @@ class DefaultClassifier(Classifier):
             moved = samples.features | {"spectrum": spectra - trust * (mean - mixture @ self.statistics.means)}
             detailed = _pool(np.log(posterior), np.log(self._familiar(replace(samples, features=moved))[0]), 0.5)
             stable = softmax(transfer.evidence(spectra[seen], mean, mixture, trust) + np.log(cautious_prior), axis=1)
-            logs[seen] = _pool(detailed[seen], np.log(0.95 * stable + 0.05 * cautious_prior), _STABLE_WEIGHT)
+            logs[seen] = _pool(detailed[seen], np.log(_pool(stable, cautious_prior, _STABLE_DOUBT)), _STABLE_WEIGHT)
         prior = _pool(np.log(familiar_prior), np.log(cautious_prior), _STABLE_WEIGHT if transfer else 0.5)
         return _with_new_site_other(logs, classes), _with_new_site_other(prior, classes)
 

@@ -10,6 +10,8 @@ from crownmap.classify.samples import Samples
 from crownmap.classify.spectra import log_reflectance
 
 _NOISE = 0.002  # of log reflectance in a band: a floor that keeps a small training set from looking noise-free
+_PENALTIES = (1e-6, 1, 3)  # on the effects of site, genus and species: a site is free, and a species near its genus
+_TELLING_SHARE = 1e-3  # lighter pixels add nothing to a crown's covariance but time
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def pixel_deviations(samples: Samples) -> list[np.ndarray]:
     deviations = []
     for pixels, facts, mean in zip(*(samples.features[name] for name in ("pixels", "pixel_facts", "spectrum"))):
         shares = facts[:, 0] / max(facts[:, 0].sum(), 1e-12)
-        telling = shares > 1e-3
+        telling = shares > _TELLING_SHARE
         deviations.append((log_reflectance(pixels[telling]) - mean) * np.sqrt(shares[telling])[:, None])
     return deviations
 
@@ -58,7 +60,7 @@ def measure(samples: Samples, target: np.ndarray, members: np.ndarray, among_pix
     # Site, genus and species effects are fitted together; the genera that sites share tell them apart.
     sites = pd.get_dummies(samples.table["site"]).to_numpy(float)
     design = np.hstack([sites, belongs @ members, belongs])
-    penalty = np.repeat([1e-6, 1, 3], [sites.shape[1], members.shape[1], len(members)])
+    penalty = np.repeat(_PENALTIES, [sites.shape[1], members.shape[1], len(members)])
     effects = np.linalg.solve(design.T @ design + np.diag(penalty), design.T @ spectra)[: sites.shape[1]]
     neutral = spectra - sites @ (effects - effects.mean(axis=0))
     return Statistics(counts, means, belongs.T @ neutral / counts.clip(1)[:, None], within)

@@ -10,7 +10,9 @@ from crownmap.classify.default.statistics import Statistics
 
 # Haze, oxygen and water vapour leave marks here that differ from flight to flight.
 _UNSTABLE_NM = ((0, 500), (752, 772), (895, 995), (1085, 1185), (1310, 1500), (1760, 2040), (2350, 3000))
-_RIDGE = 5e-4
+_RIDGE = 5e-4  # of the mean variance: the finest detail does not carry over
+_LEAST_LEAF_SHARE = 0.03  # of either leaf type, since the estimate may be wrong
+_LEAST_CROWNS, _HALF_TRUSTED_CROWNS = 5, 10  # the mean of fewer is their species, not the flight
 _SOFTENING = 0.4  # of log likelihoods: a species does not look quite the same at another site
 NEW_SITE_OTHER = 0.25  # the share of trees assumed to be of unseen species, until a species list says otherwise
 
@@ -47,7 +49,7 @@ class Transfer:
         """Expected shares of the named classes in a forest with this share of conifers."""
         if self.conifer.all() or not self.conifer.any():
             return self.prior
-        share = np.clip(conifer_share, 0.03, 0.97)
+        share = np.clip(conifer_share, _LEAST_LEAF_SHARE, 1 - _LEAST_LEAF_SHARE)
         totals = np.where(self.conifer, self.prior @ self.conifer, self.prior @ ~self.conifer)
         return self.prior / totals * np.where(self.conifer, share, 1 - share)
 
@@ -62,5 +64,5 @@ class Transfer:
 
 
 def trust_in_shift(crowns: int) -> float:
-    """The share of a measured shift to remove: none under five crowns, half at ten."""
-    return crowns / (crowns + 10) if crowns >= 5 else 0.0
+    """The share of a measured shift to remove."""
+    return crowns / (crowns + _HALF_TRUSTED_CROWNS) if crowns >= _LEAST_CROWNS else 0.0
