@@ -67,6 +67,10 @@ class Engine:
         """One of the given scenes as it is now known. It may have no file left."""
         return self._now[id(given)]
 
+    def revise(self, given: Scene, scene: Scene) -> None:
+        """Take `scene` for one of the given ones from now on."""
+        self._now[id(given)] = scene
+
     def read_points(self, wanted: Callable[[Scene, Bounds], bool] | None = None) -> None:
         """Stream the point files once, or those within reach of the places `wanted`. Call it before planning tiles."""
         files = [
@@ -86,14 +90,17 @@ class Engine:
         for key, scene in self._now.items():
             self._now[key] = scene.measured(by_path[s.path] for s in scene.sources if s.path in by_path)
 
-    def complete(self, steps: Sequence[Step], tiles: Sequence[Tile]) -> None:
-        """Have the store hold the result of each step, and of those it follows, on each tile that it applies to."""
+    def complete(self, steps: Sequence[Step], tiles: Sequence[Tile], *, sampling: str = "") -> None:
+        """Have the store hold the result of each step, and of those it follows, on each tile that it applies to.
+
+        `sampling` names a look at a few tiles ahead of a full pass, for which what was unpacked is then kept.
+        """
         pending = [task for tile in tiles if (task := self._task(steps, tile))]
         resumed = f" ({len(tiles) - len(pending)} of {len(tiles)} tiles were kept)" if len(pending) < len(tiles) else ""
         km2 = sum(task.tile.km2 for task in pending)
         shared = self.workers.share((self.store, tuple(steps))) if pending else None
-        last_use = {piece: task for task in pending for piece in task.pieces}
-        with progress(f"Mapping{resumed}", km2, "km²") as advance:
+        last_use = {piece: task for task in pending for piece in task.pieces if not sampling}
+        with progress(sampling or f"Mapping{resumed}", km2, "km²") as advance:
             for tasks, pieces in _batches(pending, min(self.workers.count * _BATCH_BYTES, _MAX_BATCH_BYTES)):
                 with unchanged(list({stamp: None for task in tasks for stamp in task.stamps})):
                     self._unpack(pieces)
@@ -102,7 +109,7 @@ class Engine:
                     errors.append(error)
                     advance(tasks[position].tile.km2)
                 self._drop_damaged(errors)
-                for piece in (piece for task in tasks for piece in task.pieces if last_use[piece] is task):
+                for piece in (piece for task in tasks for piece in task.pieces if last_use.get(piece) is task):
                     piece.discard()
         if not all(key in self.store for task in pending for key in task.keys.values()):
             raise CrownmapError(f"The workers' results are not in {self.store.folder}. It must be on a shared disk.")
@@ -151,7 +158,7 @@ class Engine:
         stamps = [stamp for scene in tile.scenes for source in scene.files(*sensors) for stamp in self._file(source)[0]]
         with unchanged(stamps):
             pieces = [
-                own for source in tile.scene.files(*sensors) for own in source.pieces(tile.scene.crs, tile.window)
+                own for s in tile.scenes for source in s.files(*sensors) for own in source.pieces(s.crs, tile.window)
             ]
         return Task(tile, dict(keys), stamps, pieces)
 
@@ -159,7 +166,7 @@ class Engine:
         """Add a step's key to those of the steps before it, and say whether its result is missing."""
         scenes = [
             [
-                settings_of(scene, but=("name", "site", "bounds", "sources")),
+                settings_of(scene, but=("name", "site", "bounds", "sources", "align")),
                 overlap(scene.bounds, tile.window) if scene is tile.scene else scene.bounds,
                 [self._file(source)[1] for source in scene.files(*step.sensors(tile))],
             ]

@@ -98,14 +98,19 @@ def name_sites(
     for tile in filter(features.applies, tiles):
         sites.setdefault(tile.scene.site, []).append(tile)
     places = site_places(engine.scenes)
+    scenes = {site: [scene for scene in engine.scenes if scene.site == site] for site in sites}
     if classifier.needs:
-        namings = {s: settings.naming_for(s, _no_trees(own[0], features), places[s]) for s, own in sites.items()}
+        namings = {
+            s: settings.naming_for(s, _no_trees(own[0], features), places[s], scenes[s]) for s, own in sites.items()
+        }
         choices = classifier.digest, settings_of(settings, but=("classifier",)), places
         from_pixels = NameFromPixels(classifier, found, namings, choices)
     engine.complete([*filter(None, [found, features, from_pixels]), *more], tiles)
     canopies = {site: _surveyed(engine, features, own, settings) for site, own in sites.items()}
     if not from_pixels:
-        namings = {site: settings.naming_for(site, canopy, places[site]) for site, canopy in canopies.items()}
+        namings = {
+            site: settings.naming_for(site, canopy, places[site], scenes[site]) for site, canopy in canopies.items()
+        }
     return NamedSites(engine, namings, features, from_pixels)
 
 
@@ -120,11 +125,11 @@ def _surveyed(engine: Engine, features: ReadFeatures, tiles: Sequence[Tile], set
     trees = lacking = 0
     for tile in tiles:
         parts.append(own := engine.result(features, tile))
-        trees, lacking = trees + len(own), lacking + int((~own.has("hsi")).sum())
+        trees, lacking = trees + len(own), lacking + int((~own.has_bands()).sum())
         if tile is tiles[-1] or sum(map(len, parts)) > 2 * _SURVEYED_CROWNS:
             both = concatenated(parts)
             # Trees with a spectrum come first, or a site with little reflectance would be surveyed on fewer still.
-            order = np.lexsort([pd.util.hash_array(both.table.index.to_numpy(object)), ~both.has("hsi")])
+            order = np.lexsort([pd.util.hash_array(both.table.index.to_numpy(object)), ~both.has_bands()])
             parts = [both[order[:_SURVEYED_CROWNS]]]
     if "hsi" in settings.classifier.sensors and settings.species:
         warn_of_trees_without_reflectance(tiles[0].scene.site, lacking, trees)

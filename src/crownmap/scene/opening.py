@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from crownmap.base.crs import parse_crs
@@ -41,6 +42,7 @@ def open_scenes(
     height_unit: str | None = None,
     year: int | None = None,
     site: str | None = None,
+    align: bool = True,
     join: bool = True,
     skip_damaged: bool = False,
 ) -> Scenes:
@@ -72,6 +74,8 @@ def open_scenes(
         Leave out, with a warning, the files whose name or folder gives another year.
     site : str, optional
         Declare all inputs one site of this name. By default, scenes within 20 km of each other are one site.
+    align : bool
+        Let the jobs that get these scenes estimate the offsets between their sensors, and undo those that are clear.
     join : bool
         Whether files that touch form one scene. Otherwise each plot or tile is its own.
     skip_damaged : bool
@@ -93,7 +97,7 @@ def open_scenes(
         year=year,
         damaged=damaged if skip_damaged else None,
     )
-    scenes = Scenes(pair_sources(sources, join=join, site=site))
+    scenes = Scenes(replace(scene, align=align) for scene in pair_sources(sources, join=join, site=site))
     scenes.damaged, scenes.folders = damaged, [path for path in as_paths(inputs) if path.is_dir()]
     return scenes
 

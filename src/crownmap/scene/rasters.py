@@ -240,7 +240,7 @@ def describe_raster(path: Path, sensor: Sensor | None, hints: Hints) -> RasterSo
             )
         if dataset.driver == "ENVI" and path.stat().st_size < _stored_bytes(dataset):
             raise UnreadableFileError(path, "it is shorter than its header says")  # GDAL would pad it with zeros
-        sensor = _sensor(dataset, sensor)
+        sensor = _sensor(dataset, sensor, hints)
         georeferenced = not dataset.transform.is_identity
         transform = dataset.transform[:6] if georeferenced else _plain_transform(dataset, hints)
         spelling = (dataset.crs.to_wkt() if dataset.crs else hints.crs) if georeferenced else None
@@ -273,15 +273,23 @@ def _stored_bytes(dataset: Any) -> int:
     return dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
 
 
-def _sensor(dataset: Any, declared: Sensor | None) -> Sensor:
+def _sensor(dataset: Any, declared: Sensor | None, hints: Hints) -> Sensor:
     count = dataset.count
-    fits: dict[Sensor, bool] = {"chm": count == 1, "hsi": count > 4, "rgb": count >= 3, "las": False}
+    # Four bands are colour with near infrared or alpha, unless they are said to be reflectance or given wavelengths.
+    multispectral = count == 4 and (
+        declared == "hsi" or (len(hints.wavelengths or ()) == 4 and not _is_colour(dataset))
+    )
+    fits: dict[Sensor, bool] = {"chm": count == 1, "hsi": count > 4 or multispectral, "rgb": count >= 3, "las": False}
     if declared and not fits[declared]:
         raise CrownmapError(f"it is a raster of {count} band(s), which cannot be {SENSOR_NAMES[declared]}.")
     sensor = declared or next((name for name, fit in fits.items() if fit), None)
     if sensor is None or (sensor == "chm" and dataset.colorinterp[0] == ColorInterp.palette and not declared):
         raise CrownmapError("it is not RGB (3 or 4 bands), canopy height (1 band of heights) or reflectance.")
     return sensor
+
+
+def _is_colour(dataset: Any) -> bool:
+    return dataset.dtypes[0] == "uint8" and ColorInterp.red in dataset.colorinterp
 
 
 def _plain_transform(dataset: Any, hints: Hints) -> tuple[float, ...]:

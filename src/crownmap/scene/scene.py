@@ -13,6 +13,7 @@ from crownmap.scene.bands import band_weights
 from crownmap.scene.cloud import Cloud, Surface, point_reach
 from crownmap.scene.grid import Grid, enclosing, grown, overlap
 from crownmap.scene.lattice import height_lattice, is_misfit, is_on_lattice
+from crownmap.scene.offsets import Offset, read_moved, total_at
 from crownmap.scene.points import PointSource
 from crownmap.scene.rasters import RasterSource
 from crownmap.scene.resample import Mosaic
@@ -26,7 +27,7 @@ _BLACK = 0.012  # three levels of 255, which is what JPEG makes of a flat margin
 class Scene:
     """An area in a metric CRS. Readers give float32 arrays on the grid asked for, NaN where there is no data.
 
-    Scenes come from `open_scenes`. The last four attributes are settled once, so that all windows of a scene agree.
+    Scenes come from `open_scenes`. What follows `sources` is settled once, so that all windows of a scene agree.
 
     Attributes
     ----------
@@ -48,6 +49,10 @@ class Scene:
         The side in metres of a typical RGB file's pixels; 0 without RGB.
     all_sensors : tuple of str
         The `sensors` of the whole scene, of which this may be a window.
+    align : bool
+        Whether jobs may estimate `offsets`.
+    offsets : tuple of Offset
+        How far its sensors lie from where they should. Every reader undoes them.
     """
 
     name: str
@@ -59,6 +64,8 @@ class Scene:
     height_origin: tuple[float, float] = (0.0, 0.0)
     colour_resolution: float = 0.0
     all_sensors: tuple[Sensor, ...] = ()
+    align: bool = True
+    offsets: tuple[Offset, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.all_sensors:
@@ -143,6 +150,7 @@ class Scene:
 
     def near(self, bounds: Bounds) -> "Scene":
         """The same scene with only the files needed to read within `bounds`: points up to `POINT_REACH_M` away."""
+        bounds = grown(bounds, self._slack)
         needed = _touching(self.extents, bounds)
         if self._is_points.any():
             needed |= self._is_points & _touching(self.extents, grown(point_reach(bounds), 1.0))
@@ -159,10 +167,14 @@ class Scene:
 
     def read_rgb(self, grid: Grid) -> np.ndarray:
         """(3, row, column) red, green and blue from 0 to 1."""
+        if self._is_off("rgb"):
+            return self._moved("rgb", grid, Scene.read_rgb)
         return self._colours(grid, self._around(grid, _MARGIN_METRES).files("rgb"), 3)
 
     def read_near_infrared(self, grid: Grid) -> np.ndarray:
         """(row, column) near infrared from 0 to 1, from the RGB images that have it as a fourth band."""
+        if self._is_off("rgb"):
+            return self._moved("rgb", grid, Scene.read_near_infrared)
         images = [
             replace(image, bands=(*image.bands, image.near_infrared))
             for image in self._around(grid, _MARGIN_METRES)._rasters("rgb")
@@ -172,6 +184,8 @@ class Scene:
 
     def read_height(self, grid: Grid) -> np.ndarray:
         """(row, column) canopy height in metres: from the points, and from the raster where they give none."""
+        if self._is_off("chm"):
+            return self._moved("chm", grid, Scene.read_height)
         nearby = self._around(grid)
         if not nearby.files("las"):
             return nearby._raster_heights(grid)
@@ -182,11 +196,15 @@ class Scene:
 
     def read_terrain(self, grid: Grid) -> np.ndarray:
         """(row, column) elevation of the ground in metres, from the points."""
+        if self._is_off("las"):
+            return self._moved("las", grid, Scene.read_terrain)
         return self._around(grid)._point_surface("terrain", grid)
 
     def read_reflectance(self, grid: Grid, wavelengths: Iterable[float], *, width: float | None = None) -> np.ndarray:
         """(band, row, column) reflectance from 0 to 1 at wavelengths in nm; NaN at those that the sensor lacks."""
         wanted = np.array(list(wavelengths), dtype=float)
+        if self._is_off("hsi"):
+            return self._moved("hsi", grid, lambda scene, own: scene.read_reflectance(own, wanted, width=width))
         covered = np.ones(len(wanted), bool)
 
         def mix(source: Source) -> np.ndarray:
@@ -201,7 +219,28 @@ class Scene:
     def read_points(self, bounds: Bounds | None = None) -> np.ndarray:
         """Rows of x, y, height above ground and is-ground, without noise. A point stored twice is given once."""
         within = bounds or grown(self.bounds, 1e-6)
-        return self.near(within)._cloud.read_points(within)
+        if not self._is_off("las"):
+            return self.near(within)._cloud.read_points(within)
+        offsets = [offset for offset in self.offsets if "las" in offset.sensors]
+        shift = total_at(offsets, *np.reshape(within, (2, 2)).mean(axis=0))
+        return self._unmoved.read_points(tuple(np.add(within, np.tile(shift, 2)))) - np.r_[shift, 0, 0]
+
+    def _is_off(self, sensor: Sensor) -> bool:
+        return any(sensor in offset.sensors for offset in self.offsets)
+
+    @cached_property
+    def _slack(self) -> float:
+        """How far from a place its pixels may be stored."""
+        return sum(offset.largest for offset in self.offsets)
+
+    @cached_property
+    def _unmoved(self) -> "Scene":
+        return replace(self, offsets=(), bounds=grown(self.bounds, self._slack))
+
+    def _moved(self, sensor: Sensor, grid: Grid, read: Callable[["Scene", Grid], np.ndarray]) -> np.ndarray:
+        offsets = [offset for offset in self.offsets if sensor in offset.sensors]
+        whole = sensor == "chm" and is_on_lattice(grid, self.height_cell, self.height_origin)
+        return self._clipped(read_moved(lambda own: read(self._unmoved, own), grid, offsets, whole=whole), grid)
 
     @cached_property
     def _is_points(self) -> np.ndarray:
@@ -256,7 +295,7 @@ class Scene:
     def _clipped(self, values: np.ndarray, grid: Grid) -> np.ndarray:
         # A plot cut from a larger file ends at its own bounds.
         left, top, right, bottom = grid.spans(np.array([self.bounds]))[0]
-        values[:, :top] = values[:, bottom:] = values[:, :, :left] = values[:, :, right:] = np.nan
+        values[..., :top, :] = values[..., bottom:, :] = values[..., :left] = values[..., right:] = np.nan
         return values
 
 
