@@ -75,4 +75,4 @@ def test_inspect_measures_the_offset_between_sensors(large, tmp_path, cli, east,
     offsets = json.loads(outcome.out)["scenes"][0]["offsets_m"]
     assert offsets["canopy height from RGB"] == pytest.approx([east, 0], abs=0.4)
     assert offsets["reflectance from RGB"] == pytest.approx([0, 0], abs=0.4)
-    assert ("m from RGB" in outcome.err) == warned
+    assert ("m from canopy height" in outcome.err) == warned
