@@ -15,6 +15,7 @@ from crownmap.crowns.reading import CROWN_SUFFIXES
 from crownmap.crowns.table import ID, without_repeats
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
 from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxes
+from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Scenes
 from crownmap.scene.scene import Scene
 from crownmap.score.folds import deal_folds, read_folds, spatial_blocks
@@ -73,7 +74,9 @@ def annotated_plots(scenes: Scenes, crowns: Crowns | None, *, points: bool = Fal
     tables = [table[table["review"] != "rejected"] if "review" in table else table for table in tables]
     if not any(map(len, tables)):
         raise CrownmapError("The crown files hold no crowns, so there is nothing to learn from.")
-    plots = [Plot(*pair) for pair in zip(scenes, place_crowns(tables, scenes))]
+    # Our own crowns lie in the frame of the aligned sensors. Others were drawn on an image as it is stored.
+    read_as = aligned(scenes) if all("top_x" in table for table in tables) else scenes
+    plots = [Plot(*pair) for pair in zip(read_as, place_crowns(tables, scenes))]
     if bare := [plot.scene.name for plot in plots if plot.crowns.empty]:
         warn(f"{len(bare)} of {len(plots)} plots have no crowns and are left out, not taken as treeless: {some(bare)}.")
     return [plot for plot in plots if len(plot.crowns)]
