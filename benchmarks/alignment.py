@@ -2,8 +2,8 @@
 
 python benchmarks/alignment.py BENCHMARK_FOLDER [--only crowns|species] [--model DETECTOR...]
 
-Species models are the folds' own, kept in the folder. So are the detectors, unless some are given: then each plot goes to
-the first that never saw it.
+Species models are the folds' own, kept in the folder. So are the detectors, unless some are given: each plot then goes
+to the first that never saw it.
 """
 
 import argparse
