@@ -17,7 +17,6 @@ from crownmap.classify.samples import Samples, concatenated
 from crownmap.classify.settings import SpeciesSettings
 from crownmap.crowns.columns import ID, conformed
 from crownmap.engine.engine import Engine
-from crownmap.engine.keys import settings_of
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.mapping.crown_step import FindCrowns
@@ -103,7 +102,8 @@ def name_sites(
         namings = {
             s: settings.naming_for(s, _no_trees(own[0], features), places[s], scenes[s]) for s, own in sites.items()
         }
-        choices = classifier.digest, settings_of(settings, but=("classifier",)), places
+        listed = settings.species_list and settings.species_list.read_bytes()
+        choices = classifier.digest, listed, settings.coverage, settings.species
         from_pixels = NameFromPixels(classifier, found, namings, choices)
     engine.complete([*filter(None, [found, features, from_pixels]), *more], tiles)
     canopies = {site: _surveyed(engine, features, own, settings) for site, own in sites.items()}
