@@ -79,6 +79,11 @@ def protect_inputs(outputs: Paths | None, inputs: Paths | None) -> None:
             raise CrownmapError(f"{output} is also an input and would be overwritten. Choose another output name.")
 
 
+def files_in(folder: Path) -> list[str]:
+    """The files under a folder, as sorted paths within it such as 'points/a.laz'."""
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+
+
 @contextmanager
 def staged(folder: PathLike) -> Iterator[Path]:
     """Yield a scratch folder whose content moves into `folder` only if the block succeeds.
@@ -90,11 +95,13 @@ def staged(folder: PathLike) -> Iterator[Path]:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as scratch:
             yield Path(scratch)
-            for stale in [old for new in Path(scratch).iterdir() for old in sidecars(target / new.name)]:
+            names = files_in(Path(scratch))
+            for stale in [old for name in names for old in sidecars(target / name)]:
                 stale.unlink(missing_ok=True)
             # A JSON record vouches for the files beside it, so it moves last.
-            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.suffix == ".json"):
-                file.replace(target / file.name)
+            for name in sorted(names, key=lambda name: name.endswith(".json")):
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).replace(target / name)
     except OSError as error:
         raise CrownmapError(f"Cannot write in {target}: {error}. Check the path and the free space.") from error
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import zipfile
 from collections import deque
@@ -13,6 +14,8 @@ _BUNDLES = (".zip", ".7z", ".rar", ".tar", ".tgz")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _DEAD_END = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR)
 _HIDDEN = (".", "__MACOSX")
+# What a run exports looks like sensor files, and must not become the next run's input unless its folder is named.
+_EXPORTED = re.compile(r"(?:chm|terrain|grid)(?:_.*)?\.tif|points|gaps\.gpkg")
 
 
 @dataclass
@@ -45,6 +48,8 @@ def walk(root: Path, suffixes: Collection[str]) -> Contents:
         except OSError as error:
             found.closed.append((folder, error.strerror or str(error)))
             continue
+        if folder is not root and _is_run_folder(folder):
+            entries = [path for path in entries if not _EXPORTED.fullmatch(path.name)]
         for path in entries:
             try:
                 is_folder = stat.S_ISDIR(path.stat().st_mode)
@@ -61,6 +66,10 @@ def walk(root: Path, suffixes: Collection[str]) -> Contents:
             elif is_archive(path):
                 found.archives.append(path)
     return found
+
+
+def _is_run_folder(folder: Path) -> bool:
+    return (folder / ".crownmap").is_dir() and (folder / "run.json").is_file()
 
 
 def still_packed(archives: Sequence[Path], suffixes: Collection[str], files: Sequence[Path]) -> list[Path]:

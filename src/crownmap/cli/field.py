@@ -12,18 +12,24 @@ from crownmap.cli.terminal import print_frame
 Map = Annotated[Path, Argument(metavar="CROWNS", help="Crowns with species, from run or classify.")]
 Sheet = Annotated[Path, Option("--out", metavar="FILE", help="A .gpx with its .csv sheet, or any crown format.")]
 Count = Annotated[int, Option(help="Number of trees.")]
+Stems = Annotated[list[Path], Option(metavar="FILE", help="Stem table, point layer or NEON folder; may be repeated.")]
+StemsCrs = Annotated[str | None, Option(metavar="CRS", help="CRS of the stems' coordinates.")]
+Column = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Name a column, as in taxon=Art.")]
+
+
+def named_columns(given: list[str] | None) -> dict[str, str]:
+    """The table's own column for each role, from --column."""
+    return {role.strip().lower(): name.strip() for role, _, name in (text.partition("=") for text in given or [])}
 
 
 @reads_scenes
 def label(
     inputs: SceneArguments,
     crowns: shared.Crowns,
-    stems: Annotated[
-        list[Path], Option(metavar="FILE", help="Stem table, point layer or NEON folder; may be repeated.")
-    ],
+    stems: Stems,
     out: shared.OutFile,
-    stems_crs: Annotated[str | None, Option(metavar="CRS", help="CRS of the stems' coordinates.")] = None,
-    column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Name a column, as in taxon=Art.")] = None,
+    stems_crs: StemsCrs = None,
+    column: Column = None,
 ) -> None:
     """Label crowns with the species of field stems."""
     from crownmap.base.files import atomic
@@ -33,13 +39,13 @@ def label(
 
     reasons = check_output(out).with_name(f"{out.stem}_left_out.csv")
     guard({"out": reasons, "crowns": crowns, "stems": stems})
-    columns = {role.strip().lower(): name.strip() for role, _, name in (text.partition("=") for text in column or [])}
     result = label_crowns(
-        inputs.open(), crowns, stems, year=inputs.values["year"], stems_crs=stems_crs, columns=columns
+        inputs.open(), crowns, stems, year=inputs.values["year"], stems_crs=stems_crs, columns=named_columns(column)
     )
     with atomic(reasons) as scratch:
         write_table(result.left_out, scratch)
         write_crowns(result.crowns, out)
+    print(*result.findings, sep="\n")
     print(f"{len(result.crowns):,} crowns labelled: {out}\nLeft out, and listed in {reasons}:")
     print_frame(result.left_out.value_counts(["kind", "reason"]).reset_index())
 

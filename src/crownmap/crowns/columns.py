@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 import pandas as pd
 
-Group = Literal["crown", "species", "field", "visit"]
+Group = Literal["crown", "species", "stem", "points", "field", "visit"]
 Frame = TypeVar("Frame", bound=pd.DataFrame)
 
 ID = "indvdID"
@@ -60,6 +60,15 @@ _DECLARED = (
            "The fewest taxa that hold the truth with probability `--coverage`, likeliest first"),
     Column("sensors", "string", "species", "What this tree's answer rests on", common=True),
     Column("user_label", "boolean", "species", "The name is your own", common=True),
+    Column("dbh_cm", "float64", "stem", "Stem diameter at breast height; empty without a height of 2 m or more", "cm",
+           common=True),
+    Column("dbh_low_cm", "float64", "stem", "The low end of its 90% interval", "cm", common=True),
+    Column("dbh_high_cm", "float64", "stem", "The high end", "cm", "dbh_hi_cm", common=True),
+    Column("biomass_kg", "float64", "stem", "Above-ground dry mass; for a dead tree, what it had alive", "kg",
+           common=True),
+    Column("carbon_kg", "float64", "stem", "The carbon in it", "kg", common=True),
+    Column("treeID", "int64", "points", "From 1, with `--export points`: the tree's number in the point files",
+           common=True),
     Column("stemID", "string", "field", "The stem that gave the crown its label"),
     Column("plantStatus", "string", "field", "That stem's status", shapefile="plantStat"),
     Column("field_taxonID", "string", "field", "Your own `taxonID`", shapefile="field_tax"),
@@ -102,7 +111,7 @@ def markdown_table(*groups: Group) -> str:
 
 
 def our_columns(table: pd.DataFrame) -> set[str]:
-    """The crown and species columns of `table` that crownmap wrote, or reads as it would its own.
+    """The crown, species and stem columns of `table` that crownmap wrote, or reads as it would its own.
 
     A column of a common name is ours only in the company that we write it in.
     """
@@ -113,6 +122,8 @@ def our_columns(table: pd.DataFrame) -> set[str]:
     measured = {"crown_area_m2", "at_edge"} <= set(order) and order.index("crown_area_m2") < order.index("at_edge")
     ours = {name for name in names_of("crown") if ranked or measured or not COLUMNS[name].common}
     ours |= {name for name in names_of("species") if ranked or (named and not COLUMNS[name].common)}
+    if set(names_of("stem")) <= set(order):
+        ours |= set(names_of("stem"))
     return ours & set(order)
 
 
@@ -123,25 +134,30 @@ def _all_among(values: pd.Series, allowed: Collection[str]) -> bool:
 def keep_own_columns(table: Frame, incoming: Iterable[str] | None = None) -> Frame:
     """Rename to `field_<name>` each of a user's columns that an `incoming` one would overwrite.
 
-    By default those are the species columns and `crown_area_m2`. Letter case is ignored, as GIS files ignore it.
+    By default those are the species and stem columns and `crown_area_m2`. Letter case is ignored, as GIS files ignore it.
     Our own earlier output stays, to be replaced.
 
     >>> list(keep_own_columns(pd.DataFrame(columns=["Name", "taxonID", "notes"])))
     ['field_Name', 'field_taxonID', 'notes']
     """
-    wanted = {name.casefold() for name in (incoming or [*names_of("species"), "crown_area_m2"])}
+    wanted = {name.casefold() for name in (incoming or [*names_of("species", "stem"), "crown_area_m2"])}
     ours = our_columns(table)
     return moved_aside(table, [name for name in table.columns if str(name).casefold() in wanted and name not in ours])
 
 
 def moved_aside(table: Frame, names: Iterable[str]) -> Frame:
     """With these columns renamed to `field_<name>`, numbered where that too is taken."""
-    taken, moves = {str(name).casefold() for name in table.columns}, {}
+    moves: dict[str, str] = {}
     for name in names:
-        spellings = (f"field_{name}" + f"_{number}" * (number > 1) for number in range(1, len(taken) + 2))
-        moves[name] = next(spelling for spelling in spellings if spelling.casefold() not in taken)
-        taken.add(moves[name].casefold())
+        moves[name] = field_name(name, [*table.columns, *moves.values()])
     return table.rename(columns=moves)
+
+
+def field_name(name: str, others: Iterable[str]) -> str:
+    """`field_<name>`, numbered if one of the others has that name in any letter case."""
+    taken = {str(other).casefold() for other in others}
+    spellings = (f"field_{name}" + f"_{number}" * (number > 1) for number in range(1, len(taken) + 2))
+    return next(spelling for spelling in spellings if spelling.casefold() not in taken)
 
 
 def with_full_names(table: Frame) -> Frame:

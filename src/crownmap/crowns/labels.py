@@ -6,35 +6,43 @@ import pandas as pd
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths, as_paths
 from crownmap.base.tables import read_table
+from crownmap.crowns.field_words import DEAD, GONE, LIVE, NOT_UNDERSTOOD, life_of, non_answers
 from crownmap.crowns.reading import ID_NAMES, LABEL_COLUMNS, NAME_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
 from crownmap.flora.taxonomy import binomial, one_spelling
 
+QUALIFIER = "identificationQualifier"  # NEON's mark of a doubtful name, such as "cf. species"
 _FIELDS = ["taxonID", "scientificName", "plantStatus"]
 
 
 def read_label_rows(paths: Paths) -> pd.DataFrame:
     """Rows of id, taxon, scientific name, plant status and site, '' where not given."""
     required = {ID: ID_NAMES, "taxonID": (*TAXON_NAMES, "scientificName", *NAME_NAMES)}
-    optional = {name: LABEL_COLUMNS[name] for name in _FIELDS[1:]} | {"siteID": ("site",)}
+    optional = {name: LABEL_COLUMNS[name] for name in _FIELDS[1:]} | {"siteID": ("site",), QUALIFIER: ()}
     parts = []
     for path in as_paths(paths):
         table = read_table(path, required, optional)
-        columns = {name: table.text(name) for name in [*_FIELDS, "siteID"]}
+        columns = {name: table.text(name) for name in [*_FIELDS, "siteID", QUALIFIER]}
         parts.append(pd.DataFrame({ID: table.text(ID, required=True), **columns}))
     return pd.concat(parts, ignore_index=True)
 
 
 def is_dead(status: pd.Series) -> pd.Series:
     """1 for dead, 0 for live and NaN for unknown, from NEON's plantStatus or the like."""
-    words = status.str.casefold()
-    dead = words.str.contains("dead|downed|snag|removed|^d$")
-    return dead.astype(float).where(dead | words.str.match("live|alive|living|[al]$"))
+    return life_of(status).map({DEAD: 1.0, LIVE: 0.0}).astype(float)
+
+
+def is_doubtful(qualifier: pd.Series) -> pd.Series:
+    """Whether a qualifier puts the species in doubt. One about a variety or subspecies does not."""
+    return (qualifier != "") & ~qualifier.str.contains("(?i)variety|subspecies|form")
 
 
 def with_codes_and_names(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows with one spelling of each `taxonID`. Where only a scientific name is given, it is the code too."""
-    codes, names = rows["taxonID"], rows["scientificName"]
+    """Rows with one spelling of each `taxonID`. Where only a scientific name is given, it is the code too.
+
+    What stands in place of a taxon, such as '?' or NEON's 2PLANT, becomes ''.
+    """
+    codes, names = (rows[name].mask(non_answers(rows[name]) != "", "") for name in ("taxonID", "scientificName"))
     spelt_out = _binomials(codes).str.contains(" ") | codes.str.contains(r"(?i)\sspp?\.?$")
     names = names.mask(spelt_out & (names == ""), codes)
     codes = codes.mask(codes == "", _binomials(names))
@@ -47,9 +55,16 @@ def _binomials(names: pd.Series) -> pd.Series:
 
 def tree_labels(rows: pd.DataFrame) -> pd.DataFrame:
     """`taxonID`, `scientificName` and `dead` for each labelled id. Trees given two taxa are dropped, and counted."""
-    rows = rows.reindex(columns=[ID, *_FIELDS]).astype("string").fillna("").astype(str)
-    rows = with_codes_and_names(rows)
-    rows = rows[rows["taxonID"] != ""]
+    rows = rows.reindex(columns=[ID, *_FIELDS, QUALIFIER]).astype("string").fillna("").astype(str)
+    if (doubtful := is_doubtful(rows[QUALIFIER])).any():
+        warn(f"{doubtful.sum()} labels have an {QUALIFIER} and are left out as doubtful.")
+    rows = with_codes_and_names(rows[~doubtful])
+    life = life_of(rows["plantStatus"])
+    if len(unclear := rows["plantStatus"][life == NOT_UNDERSTOOD].unique()):
+        raise CrownmapError(f"The labels' plantStatus '{some(unclear)}' is not understood. Write Live or Dead.")
+    if (life == GONE).any():
+        warn(f"{(life == GONE).sum()} labels are of lost or felled trees and are left out.")
+    rows = rows[(rows["taxonID"] != "") & (life != GONE)]
     if rows.empty:
         raise CrownmapError("No crown has a label. Give the crowns a taxonID column, or a table of them with --labels.")
     rows = rows.assign(dead=is_dead(rows["plantStatus"]))

@@ -31,7 +31,7 @@ Images = Mapping[str, tuple[Sequence[float], str | None]]
 # Each layer, or each image's boxes, with its name.
 _Layers = list[tuple[str, gpd.GeoDataFrame]]
 
-_NUMERIC = [name for name in names_of("crown", "species") if COLUMNS[name].dtype == "float64"]
+_NUMERIC = [name for name in names_of("crown", "species", "stem") if COLUMNS[name].dtype == "float64"]
 _UNSAFE = re.compile(r"[^\w.-]")
 _XML_PROLOGUE_BYTES = 2000  # room for a declaration and a comment before the root element
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -27,8 +27,9 @@ def check_output(path: PathLike) -> Path:
 class CrownWriter:
     """Appends batches to `path`. With several CRSs, a GeoPackage gets a layer for each and other GIS formats a file."""
 
-    def __init__(self, path: Path, systems: Iterable[str | None], resources: ExitStack) -> None:
+    def __init__(self, path: Path, systems: Iterable[str | None], resources: ExitStack, layer: str) -> None:
         self.path = path
+        self.layer = layer
         self.systems = list(dict.fromkeys(systems))
         self._layers: dict[tuple[Path, str], Layer] = {}
         self._renamed: dict[str, str] = {}
@@ -38,7 +39,7 @@ class CrownWriter:
         """Append crowns. Every batch must have the columns of the first."""
         crs, suffix = crs_of(crowns), self.path.suffix.lower()
         tag = f"_{epsg_code(crs) or self.systems.index(crs)}" if len(self.systems) > 1 and suffix != ".csv" else ""
-        target = self.path if suffix == ".gpkg" else self.path.with_stem(self.path.stem + tag), "crowns" + tag
+        target = self.path if suffix == ".gpkg" else self.path.with_stem(self.path.stem + tag), self.layer + tag
         if target not in self._layers:
             self._layers[target] = open_layer(*target, self._resources)
         crowns = crowns if crowns.geometry.name == "geometry" else crowns.rename_geometry("geometry")
@@ -84,12 +85,12 @@ def _with_short_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 @contextmanager
-def crown_writer(path: PathLike, systems: Iterable[str | None]) -> Iterator[CrownWriter]:
+def crown_writer(path: PathLike, systems: Iterable[str | None], *, layer: str = "crowns") -> Iterator[CrownWriter]:
     """A writer whose files appear, whole and in place of an earlier result's, when the block ends."""
     target = check_output(path)
     with staged(target.parent) as scratch:
         with ExitStack() as resources:
-            writer = CrownWriter(scratch / target.name, systems, resources)
+            writer = CrownWriter(scratch / target.name, systems, resources, layer)
             yield writer
             writer.finish()
         written = {file.name for file in scratch.iterdir()}

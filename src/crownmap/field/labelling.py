@@ -11,7 +11,8 @@ from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.files import Paths
 from crownmap.base.progress import task
 from crownmap.crowns.columns import names_of, our_columns
-from crownmap.crowns.labels import is_dead, with_codes_and_names
+from crownmap.crowns.field_words import DEAD, FULL_SHADE, GONE, life_of, light_of
+from crownmap.crowns.labels import QUALIFIER, is_doubtful, with_codes_and_names
 from crownmap.crowns.table import ID, boxes_of, in_crs
 from crownmap.field.canopy import highest_canopy
 from crownmap.field.stems import read_stems
@@ -25,10 +26,14 @@ MAX_DEPTH_M = 4.0  # the paper's rule: a stem that ends farther below the canopy
 
 @dataclass(frozen=True)
 class Labelled:
-    """The labelled crowns, and the `kind`, `id` and `reason` of every crown and stem that was left out."""
+    """The labelled crowns, and the `kind`, `id` and `reason` of every crown and stem that was left out.
+
+    `findings` says which column of each stem table served which rule.
+    """
 
     crowns: gpd.GeoDataFrame
     left_out: pd.DataFrame
+    findings: list[str]
 
 
 def label_crowns(
@@ -42,7 +47,7 @@ def label_crowns(
 ) -> Labelled:
     """Give a crown the species of its stems, if those that could be its tree are all of one species.
 
-    A stem could be the tree unless it is dead, fully shaded, or over 4 m below the crown's highest canopy.
+    A stem could be the tree unless it is dead, lost, fully shaded, or over 4 m below the crown's highest canopy.
 
     Parameters
     ----------
@@ -59,12 +64,14 @@ def label_crowns(
         The CRS of the stems' coordinates, such as 'EPSG:32617'. By default the file's own, or else the imagery's.
     columns : mapping, optional
         The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy' and 'year'.
+        An empty name passes over that column.
 
     Returns
     -------
     Labelled
         `crowns`, with the stem's `taxonID`, `scientificName`, `plantStatus` and `stemID` in place of any earlier label
-        or prediction; and `left_out`, with the reason for every other crown and stem.
+        or prediction; `left_out`, with the reason for every other crown and stem; and `findings`, which say which
+        column served which rule.
     """
     scenes = as_scenes(inputs)
     tables = as_crown_tables(crowns, scenes)
@@ -76,7 +83,10 @@ def label_crowns(
         {flight_year(source.path) for scene, _ in placed for source in scene.sources} - {None},
     )
     year = year or (years.pop() if len(years) == 1 else None)
-    field = with_codes_and_names(read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns))
+    unused = ("dbh", "crown", "ninetyCrownDiameter")
+    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, ignores=unused)
+    field = with_codes_and_names(survey.stems)
+    field["doubtful"] = is_doubtful(field[QUALIFIER])
     shapes = gathered(tables, crs)
     stem, crown = shapes.sindex.query(field.geometry, predicate="intersects")
     if not len(stem):
@@ -99,8 +109,8 @@ def label_crowns(
     refusals = pd.Series("no stem under it", pd.unique(shapes[ID]))
     refusals[pairs[ID].unique()] = "its stems are dead, shaded, too short, or another crown's"
     refusals[by_crown.size().index] = np.select(
-        [by_crown["taxonID"].nunique() > 1, by_crown["taxonID"].first() == ""],
-        ["stems of several species", "its stem has no taxon"],
+        [by_crown["taxonID"].nunique() > 1, by_crown["taxonID"].first() == "", by_crown["doubtful"].all()],
+        ["stems of several species", "its stem has no taxon", "its stem's name is doubtful"],
         "",
     )
     reasons[candidates.index] = ("its crown: " + candidates[ID].map(refusals)).replace("its crown: ", "")
@@ -116,6 +126,7 @@ def label_crowns(
     return Labelled(
         in_crs(kept.join(labels, on=ID), crs).reset_index(drop=True),
         left_out[left_out["reason"] != ""].reset_index(drop=True),
+        survey.findings,
     )
 
 
@@ -138,8 +149,9 @@ def _judge_stems(field: gpd.GeoDataFrame, pairs: pd.DataFrame) -> tuple[pd.Serie
     rules = {
         "no position": field.geometry.isna(),
         "under no crown": ~field.index.isin(pairs["stem"]),
-        "dead": is_dead(field["plantStatus"]) == 1,
-        "fully shaded": field["canopyPosition"].str.contains(r"(?i)full\w*\W*shade"),
+        "dead": life_of(field["plantStatus"]) == DEAD,
+        "lost, or no longer in the survey": life_of(field["plantStatus"]) == GONE,
+        "fully shaded": light_of(field["canopyPosition"]) == FULL_SHADE,
         f"over {MAX_DEPTH_M:g} m below the canopy": ~field.index.isin(reaching["stem"]),
     }
     reasons = pd.Series(np.select(list(rules.values()), list(rules), ""), field.index, object)

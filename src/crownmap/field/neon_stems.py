@@ -8,9 +8,12 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.tables import Table, read_table
+from crownmap.crowns.labels import QUALIFIER
 from crownmap.field.neon_locations import POINTS_FILE, locate
 
 _MEASURED = ("plantStatus", "canopyPosition")
+_SIZES = {"height": "height", "dbh": "stemDiameter", "crown": "maxCrownDiameter"}
+_SIZES["ninetyCrownDiameter"] = "ninetyCrownDiameter"
 
 
 def is_neon_table(path: Path) -> bool:
@@ -39,13 +42,14 @@ def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
     required = ("individualID", "namedLocation", "pointID", "stemDistance", "stemAzimuth", "taxonID")
     parts = []
     for path in paths:
-        table = read_table(path, dict.fromkeys(required, ()), dict.fromkeys(("scientificName", "date"), ()))
+        table = read_table(path, dict.fromkeys(required, ()), dict.fromkeys(("scientificName", "date", QUALIFIER), ()))
         point, distance, azimuth = table.text("pointID"), table.numbers("stemDistance"), table.numbers("stemAzimuth")
         mapped = (point != "") & distance.notna() & azimuth.notna()
         columns = {
             "stemID": tree_ids(table.text("individualID", required=True)),
             "main_bole": tree_ids(table.text("individualID")) == table.text("individualID"),
             "year": measurement_years(table, ("date",)),
+            QUALIFIER: table.text(QUALIFIER).where(table.text("taxonID") != ""),
             "location": (table.text("namedLocation") + "." + point.str.replace(r"[.,]0$", "", regex=True)).where(
                 mapped
             ),
@@ -57,10 +61,10 @@ def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
         )
     rows = pd.concat(parts).sort_values(["main_bole", "year"], kind="stable", na_position="first")
     latest = rows.groupby("stemID", as_index=False).last().drop(columns=["main_bole", "year"])
-    return latest.fillna(dict.fromkeys(("location", "taxonID", "scientificName"), ""))
+    return latest.fillna(dict.fromkeys(("location", "taxonID", "scientificName", QUALIFIER), ""))
 
 
-def read_neon_stems(paths: Sequence[Path]) -> pd.DataFrame:
+def read_neon_stems(paths: Sequence[Path], *, online: bool = True) -> pd.DataFrame:
     """A row for each measurement of each tree, with `easting`, `northing` and `epsg` where it was mapped."""
     mappings = [path for path in paths if "vst_mapping" in path.name.casefold()]
     if not mappings:
@@ -68,22 +72,24 @@ def read_neon_stems(paths: Sequence[Path]) -> pd.DataFrame:
             f"{paths[0]} has no positions or taxa. Give its folder, with the vst_mappingandtagging table."
         )
     trees = read_mapping(mappings)
-    trees = trees.merge(_reference_points(mappings, sorted(set(trees["location"]) - {""})), "left", "location")
+    points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if online else [])
+    trees = trees.merge(points, "left", "location")
     trees = trees.assign(easting=trees["easting"] + trees["east"], northing=trees["northing"] + trees["north"])
-    measurements = [pd.DataFrame(columns=["stemID", "year", "height", *_MEASURED])]
+    measurements = [pd.DataFrame(columns=["stemID", "year", *_SIZES, *_MEASURED])]
     for path in (path for path in paths if "vst_apparent" in path.name.casefold()):
-        table = read_table(path, {"individualID": ()}, dict.fromkeys(("eventID", "date", "height", *_MEASURED), ()))
+        optional = dict.fromkeys(("eventID", "date", *_SIZES.values(), *_MEASURED), ())
+        table = read_table(path, {"individualID": ()}, optional)
         columns = {
             "stemID": tree_ids(table.text("individualID")),
             "year": measurement_years(table),
-            "height": table.numbers("height"),
+            **{name: table.numbers(header) for name, header in _SIZES.items()},
         }
         measurements.append(pd.DataFrame(columns | {name: table.text(name) for name in _MEASURED}))
     stems = trees.drop(columns=["location", "east", "north"]).merge(
         pd.concat(measurements).drop_duplicates(), "left", "stemID"
     )
     return stems.fillna(dict.fromkeys(_MEASURED, "")).astype(
-        dict.fromkeys(("easting", "northing", "epsg", "year", "height"), float)
+        dict.fromkeys(("easting", "northing", "epsg", "year", *_SIZES), float)
     )
 
 

@@ -1,7 +1,8 @@
 """Field stems from spreadsheets, point layers and NEON's tables."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -12,10 +13,12 @@ import shapely
 from crownmap.base.crs import WGS84, canonical, crs_of, parse_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths, as_paths, find_files
-from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
-from crownmap.crowns.labels import is_dead
+from crownmap.base.tables import TABLE_SUFFIXES, Table, column_key, match_columns, read_table
+from crownmap.crowns.field_words import DEAD, GONE, NOT_UNDERSTOOD, life_of, light_of
+from crownmap.crowns.labels import QUALIFIER
 from crownmap.crowns.reading import GDAL_ARCHIVES, NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
 from crownmap.crowns.table import METRES_PER_DEGREE
+from crownmap.field.measures import MEASURES, is_girth, measured, spellings, unit_of
 from crownmap.field.neon_stems import is_neon_table, measurement_years, read_neon_stems, tree_ids
 
 # In NEON's positioned tables, plain easting, northing, longitude and latitude are the plot's, so they come last.
@@ -27,9 +30,10 @@ _COLUMNS = {
     "taxonID": (*TAXON_NAMES, "code", "scientificName", *NAME_NAMES),
     "stemID": ("individualID", "indvdID", "treeID", "tag", "tree", "stem", "ID"),
     "scientificName": NAME_NAMES,
-    "height": ("height_m", "treeHeight", "ht"),
-    "plantStatus": ("status", "plantStat", "condition"),
-    "canopyPosition": ("crownPosition", "canopyPosi", "canopy"),
+    **{measure: tuple(spellings(measure)) for measure in MEASURES},
+    QUALIFIER: (),
+    "plantStatus": ("status", "plantStat", "treeStatus", "stemStatus", "condition", "statut", "estado", "zustand"),
+    "canopyPosition": ("crownPosition", "canopyPosi", "crownClass", "canopyClass", "canopy"),
     "year": (),
     "date": ("surveyDate",),
     "eventID": (),
@@ -44,6 +48,8 @@ _OPTION_NAMES = {
     "id": "stemID",
     "name": "scientificName",
     "height": "height",
+    "dbh": "dbh",
+    "crown": "crown",
     "status": "plantStatus",
     "canopy": "canopyPosition",
     "year": "year",
@@ -51,9 +57,21 @@ _OPTION_NAMES = {
 _ACCOMPANYING = re.compile(
     r"readme|variables|validation|categoricalCodes|issueLog|citation|^reference_points|^stems\.csv"
 )
-_TALLEST_TREE_M = 125  # the tallest known is 116 m
+# A column whose name holds one of these may be meant for that role, unless it is one of NEON's or a crown's.
+_HINTS = {"height": "height|hauteur|altura|höhe|hoehe", "dbh": "dbh|diam", "plantStatus": "status|alive|dead|vital"}
+_OTHER_THINGS = re.compile("crown|canopy|measurement|break|basal|band|dendro|tag")
+_IN_WORDS = {"plantStatus": (life_of, "Live or Dead"), "canopyPosition": (light_of, "Full sun, Dominant or the like")}
 _SAME_STEM_M = 5  # more than two fixes of one stem by GPS or tape differ by
-_TEXT = ("stemID", "taxonID", "scientificName", "plantStatus", "canopyPosition")
+_TEXT = ("stemID", "taxonID", "scientificName", "plantStatus", "canopyPosition", QUALIFIER)
+_OPTION_OF = {role: option for option, role in _OPTION_NAMES.items()}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A row for each stem, with `height` and `crown` in metres and `dbh` in cm; and how each file was read."""
+
+    stems: gpd.GeoDataFrame
+    findings: list[str]
 
 
 def stem_files(paths: Paths) -> list[Path]:
@@ -75,53 +93,90 @@ def read_stems(
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
-) -> gpd.GeoDataFrame:
-    """One row for each stem, as measured nearest to `year`, in the imagery's `crs`. Unmapped stems have no point."""
+    needs: Collection[str] = ("x", "y", "taxonID"),
+    ignores: Collection[str] = (),
+) -> Survey:
+    """The stems as measured nearest to `year`, in the imagery's `crs`. Unmapped stems have no point.
+
+    A table must have the columns that the job `needs`. Those that it `ignores` are not read, so cannot stop it.
+    """
     if unknown := set(columns or {}) - set(_OPTION_NAMES):
         raise CrownmapError(f"'{some(unknown)}' is not a column that can be named. Use {', '.join(_OPTION_NAMES)}.")
-    chosen = {_OPTION_NAMES[role]: name for role, name in (columns or {}).items()}
+    chosen = dict.fromkeys(ignores, "") | {_OPTION_NAMES[role]: name for role, name in (columns or {}).items()}
     stated = canonical(parse_crs(stems_crs).to_wkt()) if stems_crs else None
     files = stem_files(paths)
-    parts = [_from_file(file, chosen, stated) for file in files if not is_neon_table(file)]
+    read = [_from_file(file, chosen, stated, needs) for file in files if not is_neon_table(file)]
+    parts, findings = [part for part, _ in read], [finding for _, finding in read]
     if neon := [file for file in files if is_neon_table(file)]:
-        stems = read_neon_stems(neon).rename(columns={"easting": "x", "northing": "y"})
+        stems = read_neon_stems(neon, online="x" in needs).rename(columns={"easting": "x", "northing": "y"})
+        findings.append(f"{len(neon)} of NEON's tables are read by NEON's own column names and units.")
         parts.append(stems.assign(crs=[f"EPSG:{code:.0f}" if code > 0 else "" for code in stems.pop("epsg")]))
     rows = _nearest_measurements(pd.concat(parts, ignore_index=True), year)
     points = np.full(len(rows), None, object)
     for own, members in rows[rows["x"].notna() & rows["y"].notna()].groupby("crs"):
         located = gpd.GeoSeries.from_xy(members["x"], members["y"], crs=own or None)
         points[members.index] = (located.to_crs(crs) if own and crs else located).to_numpy()
-    return gpd.GeoDataFrame(rows[[*_TEXT, "height", "year"]], geometry=points, crs=crs)
+    rows["crown"] = rows[["crown", "ninetyCrownDiameter"]].mean(axis=1).where(rows["crown"].notna())
+    return Survey(gpd.GeoDataFrame(rows[[*_TEXT, "height", "dbh", "crown", "year"]], geometry=points, crs=crs), findings)
 
 
-def _from_file(file: Path, chosen: Mapping[str, str], stated: str | None) -> pd.DataFrame:
+def _from_file(
+    file: Path, chosen: Mapping[str, str], stated: str | None, needs: Collection[str]
+) -> tuple[pd.DataFrame, str]:
     # A column that the user names is the only one that will do, and is not taken for anything else.
-    wanted: dict[str, Sequence[str]] = {role: (name, role) for role, name in chosen.items()}
+    named = {role: name for role, name in chosen.items() if name}
+    wanted: dict[str, Sequence[str]] = {role: (name, role) for role, name in named.items()}
     wanted |= {role: names for role, names in _COLUMNS.items() if role not in chosen}
     if file.suffix.lower() in TABLE_SUFFIXES:
-        table = read_table(
-            file, {role: names for role, names in wanted.items() if role in ("x", "y", "taxonID", *chosen)}, wanted
-        )
+        table = read_table(file, {role: names for role, names in wanted.items() if role in (*needs, *named)}, wanted)
         x, y = table.numbers("x"), table.numbers("y")
-        systems = _table_systems(table, x, y, stated)
+        systems = _table_systems(table, x, y, stated, "x" in needs) if "x" in table else pd.Series("", x.index)
     else:
-        table, x, y, own = _point_layer(file, wanted)
+        table, x, y, own = _point_layer(file, wanted, needs)
         systems = pd.Series(own or stated or "", x.index)
-    for role, name in chosen.items():
+    for role, name in named.items():
         if table.headers.get(role, "").casefold().replace(" ", "") != name.casefold().replace(" ", ""):
             raise CrownmapError(f"{file} has no column named {name}. It has {some(table.cells.columns, 12)}.")
-    height = table.numbers("height")
-    table.refuse("height", height > _TALLEST_TREE_M, "is taller than any tree. Give heights in metres")
+    table = replace(table, cells=table.cells.drop(columns=list(set(chosen) - set(named)), errors="ignore"))
+    _check_understood(table, chosen)
     ids = tree_ids(table.text("stemID"))
     columns = {name: table.text(name) for name in _TEXT} | {"x": x, "y": y, "crs": systems}
     columns["stemID"] = ids.where(ids != "", [f"{file.name}:{line}" for line in ids.index])
-    return pd.DataFrame(columns).assign(height=height.where(height > 0), year=measurement_years(table))
+    columns |= {measure: measured(table, measure) for measure in MEASURES}
+    return pd.DataFrame(columns).assign(year=measurement_years(table)), _columns_used(table, chosen)
 
 
-def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None) -> pd.Series:
+def _check_understood(table: Table, chosen: Collection[str]) -> None:
+    for role, (meaning_of, words) in _IN_WORDS.items():
+        remedy = f"Write {words}, or pass over the column with --column {_OPTION_OF[role]}="
+        why = f"in the column '{table.headers.get(role)}' is not understood. {remedy} (and no name)"
+        table.refuse(role, meaning_of(table.text(role)) == NOT_UNDERSTOOD, why)
+    spare = [name for name in table.cells if name not in table.headers and not _OTHER_THINGS.search(column_key(name))]
+    for role, hint in _HINTS.items():
+        alike = [name for name in spare if re.search(hint, column_key(name))]
+        if alike and role not in table and role not in chosen:
+            option = _OPTION_OF[role]
+            raise CrownmapError(
+                f"{table.path}: is '{alike[0]}' the stems' {option}? If so, give --column \"{option}={alike[0]}\"; "
+                f"if not, --column {option}= (and no name)."
+            )
+
+
+def _columns_used(table: Table, chosen: Mapping[str, str]) -> str:
+    def described(role: str) -> str:
+        unit = f" in {unit_of(table, role)}" + " of girth" * is_girth(table, role) if role in MEASURES else ""
+        return f"{_OPTION_OF[role]} from '{table.headers[role]}'{unit}"
+
+    used = [described(role) for role in _OPTION_OF if role in table.headers]
+    rules = ("height", "dbh", "plantStatus", "canopyPosition")
+    lacking = [_OPTION_OF[role] for role in rules if role not in table.headers and role not in chosen]
+    return f"{table.path.name}: {', '.join(used)}" + f"; no {' or '.join(lacking)} column" * bool(lacking) + "."
+
+
+def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None, placed: bool) -> pd.Series:
     """The CRS of each row, or '' for the imagery's."""
     header = table.headers["x"].casefold()
-    if "stemDistance" in table and header in ("easting", "longitude", "decimallongitude"):
+    if placed and "stemDistance" in table and header in ("easting", "longitude", "decimallongitude"):
         raise CrownmapError(
             f"{table.path}: its {header} is the plot's, not the stem's. Give NEON's vst_mappingandtagging table under "
             "its own name, or add adjEasting and adjNorthing."
@@ -133,23 +188,27 @@ def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None)
         return pd.Series(WGS84, x.index)
     zone = table.text("utmZone").str.upper().str.extract(r"^(\d\d?) ?N$")[0].astype(float)
     codes = table.numbers("epsg").fillna(32600 + zone)
-    if codes.isna().all():
+    if placed and codes.isna().all():
         warn(f"{table.path.name} states no CRS, so the imagery's is taken (--stems-crs states it).")
     return codes.map(lambda code: canonical(f"EPSG:{code:.0f}") if code > 0 else "")
 
 
-def _point_layer(file: Path, wanted: Mapping[str, Sequence[str]]) -> tuple[Table, pd.Series, pd.Series, str | None]:
+def _point_layer(file: Path, wanted: Mapping[str, Sequence[str]], needs: Collection[str]) -> tuple[Table, pd.Series, pd.Series, str | None]:
     layers = [layer for layer in read_vector_layers(file) if layer.geom_type.str.contains("Point").any()]
     if len(layers) != 1:
         raise CrownmapError(f"{file} has {len(layers)} layers of points. Stems need exactly one.")
     layer = layers[0].set_axis(range(1, len(layers[0]) + 1))
     attributes = pd.DataFrame(layer.drop(columns=layer.geometry.name))
     found = match_columns(list(attributes.columns), wanted)
-    if "taxonID" not in found:
+    for role in sorted(set(needs) - {"x", "y", *found}):
+        option = _OPTION_OF[role]
         raise CrownmapError(
-            f"{file} has no species column among {some(attributes.columns, 12)}. Name it with --column taxon=NAME."
+            f"{file} has no {option} column among {some(attributes.columns, 12)}. Name it with --column {option}=NAME."
         )
-    cells = pd.DataFrame({role: as_text(attributes.iloc[:, position]).astype(str) for role, position in found.items()})
+    standard = {attributes.columns[position]: role for role, position in found.items()}
+    others = {name: name for name in attributes.columns if name not in standard and name not in found}
+    texts = {role: as_text(attributes[name]).astype(str) for name, role in (standard | others).items()}
+    cells = pd.DataFrame(texts, attributes.index)
     table = Table(file, cells, False, {role: attributes.columns[position] for role, position in found.items()})
     centres = shapely.centroid(layer.geometry.to_numpy())
     centres[shapely.is_empty(centres)] = None
@@ -172,6 +231,6 @@ def _nearest_measurements(rows: pd.DataFrame, year: int | None) -> pd.DataFrame:
         rows["crs"] == WGS84, METRES_PER_DEGREE, 1
     )
     place = rows.groupby(["x", "y"]).ngroup().where(metres > _SAME_STEM_M, -1)
-    order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=is_dead(rows["plantStatus"]) == 1, place=place)
-    order = order.sort_values(["gap", "year", "dead", "height"], ascending=[True, True, True, False], kind="stable")
+    order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=life_of(rows["plantStatus"]).isin([DEAD, GONE]), place=place)
+    order = order.sort_values(["gap", "year", "dead", "height", "dbh"], ascending=[True] * 3 + [False] * 2, kind="stable")
     return rows.loc[order.drop_duplicates(["stemID", "place"]).index].sort_index().reset_index(drop=True)

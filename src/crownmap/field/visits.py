@@ -10,12 +10,13 @@ import shapely
 from crownmap.base.crs import WGS84, crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
-from crownmap.base.tables import TABLE_SUFFIXES, read_table, write_table
+from crownmap.base.tables import write_table
+from crownmap.crowns.field_words import NOT_FOUND, NOT_IDENTIFIED
 from crownmap.crowns.formats import rendered
-from crownmap.crowns.reading import read_crowns
 from crownmap.crowns.table import ID, in_crs
 from crownmap.crowns.writing import write_crowns
-from crownmap.flora.taxonomy import OTHER, one_spelling
+from crownmap.field.sheets import NOT_CHECKED, read_checked_sheet
+from crownmap.flora.taxonomy import OTHER
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered
 from crownmap.score.shares import stratified_estimates
 
@@ -153,38 +154,31 @@ def assess_map(sheet: PathLike, *, out: PathLike | None = None) -> tuple[pd.Seri
     Parameters
     ----------
     sheet : path
-        The sample from `crownmap field sample`, as a table or GIS file. Trees with an empty `taxonID` were not checked.
+        The sample from `crownmap field sample`, as a table or GIS file. `taxonID` holds a code, a scientific or common
+        name, 'not found', or '?' for a tree that could not be identified. Trees with none were not checked.
     out : path, optional
         A CSV file to write the shares to.
 
     Returns
     -------
     overall : Series
-        The `accuracy`, and its 95% interval from `low` to `high`.
+        The `accuracy`, and its 95% interval from `low` to `high`; and how many trees were left out as `not_checked`,
+        `not_found` and `not_identified`.
     shares : DataFrame
         By taxon, its `share` of the trees corrected for the map's errors, with an interval.
     """
-    columns = ("mapped_taxonID", "stratum_size", "taxonID")
-    if Path(sheet).suffix.lower() in TABLE_SUFFIXES:
-        table = read_table(sheet, {"mapped_taxonID": (), "stratum_size": (), "taxonID": ("field_taxonID",)})
-        values = table.text(columns[0], required=True), table.numbers(columns[1], required=True), table.text(columns[2])
-        rows = pd.DataFrame(dict(zip(columns, values)))
-    else:
-        rows = pd.concat(map(pd.DataFrame, read_crowns(sheet))).reindex(columns=columns).reset_index(drop=True)
-        if rows["stratum_size"].isna().any():
-            raise CrownmapError(f"{sheet} is not a random sample. Draw one with `crownmap field sample`.")
-    rows["mapped"] = one_spelling(rows["mapped_taxonID"])
-    rows["true"] = one_spelling(rows["taxonID"].fillna(""), rows["mapped"])
+    rows = read_checked_sheet(sheet)
     sizes, checked = rows.groupby("mapped")["stratum_size"].max(), rows[rows["true"] != ""]
     if unvisited := sorted(set(sizes.index) - set(checked["mapped"])):
         raise CrownmapError(
             f"{sheet} has no checked tree mapped as {some(unvisited)}. Fill in taxonID for at least one of each."
         )
-    if len(checked) < len(rows):
-        warn(
-            f"{len(rows) - len(checked)} trees were not checked. The estimates hold only if they were missed at random."
-        )
+    apart = rows["apart"].value_counts().reindex([NOT_CHECKED, NOT_FOUND, NOT_IDENTIFIED], fill_value=0)
+    if apart.any():
+        counts = ", ".join(f"{count} {why}" for why, count in apart[apart > 0].items())
+        warn(f"Trees left out: {counts}. The estimates hold only if they are like the others.")
     overall, shares = stratified_estimates(checked, sizes)
+    overall = pd.concat([overall, apart.rename(lambda why: why.replace(" ", "_"))])
     if out:
         with atomic(out) as scratch:
             write_table(shares.round(4).reset_index(names="taxonID"), scratch)

@@ -1,0 +1,160 @@
+"""Checking a map against a table of field stems."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from crownmap.base.crs import crs_label, crs_of, project_bounds
+from crownmap.base.errors import CrownmapError, warn
+from crownmap.base.files import PathLike, Paths, atomic, check_suffix
+from crownmap.crowns.reading import CROWN_SUFFIXES
+from crownmap.field.pairing import pair, read_map, standing, stem_taxa
+from crownmap.field.stems import read_stems
+from crownmap.flora.names import Resolver
+from crownmap.inventory.stems import numbers_in
+from crownmap.mapping.placing import Crowns
+from crownmap.mapping.zones import read_zones
+from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.score.stems import StemScores
+
+_SAME_PLOT_M = 20.0  # stems with no wider gap between them are of one plot
+_HULL_MARGIN_M = 1.0
+# An image larger than this, whose stems span less than this share of it, is a flight's tile and not a plot.
+_LARGEST_PLOT_M2, _LEAST_SURVEYED = 1e4, 0.5
+
+
+def score_stems(
+    predicted: Crowns,
+    stems: Paths,
+    *,
+    plots: Inputs | None = None,
+    year: int | None = None,
+    stems_crs: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    report: PathLike | None = None,
+) -> StemScores:
+    """Check a map against field stems: what was found, what is false, and the errors of size and species.
+
+    Parameters
+    ----------
+    predicted : paths or GeoDataFrames
+        The map's crowns.
+    stems : path or iterable of paths
+        CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables.
+    plots : paths or scenes, optional
+        Where every tree was surveyed: a file of polygons, or imagery whose files are the plots. By default the hull of
+        each group of stems.
+    year : int, optional
+        The flight's year: of a stem's measurements the nearest is used. By default the latest.
+    stems_crs : str, optional
+        The CRS of the stems' coordinates. By default the file's own, or else the map's.
+    columns : mapping, optional
+        The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'dbh', 'status', 'canopy' and
+        'year'. An empty name passes over that column.
+    report : path, optional
+        An HTML page to write, with a map of each plot and the errors.
+
+    Returns
+    -------
+    scores
+        With `summary()`, `by_size()`, a row for each of the `stems`, and `findings` in words.
+    """
+    if report:
+        check_suffix(report, ".html")
+    crowns = read_map(predicted)
+    unused = ("crown", "ninetyCrownDiameter")
+    survey = read_stems(
+        stems, crs_of(crowns), year=year, stems_crs=stems_crs, columns=columns, needs=("x", "y"), ignores=unused
+    )
+    paired = pair(standing(survey.stems), crowns)
+    shapes = _surveyed(plots, paired.stems, crowns)
+    field = paired.stems.assign(plot=_plot_of(paired.stems, shapes))
+    field = field[field["plot"] >= 0].reset_index(drop=True)
+    if not field["canopy"].any():
+        raise CrownmapError(
+            f"None of the {len(survey.stems)} stems is a living canopy tree on the map ({crs_label(crs_of(crowns))}). "
+            "Check their columns, --stems-crs and --plots."
+        )
+    crowns["matched"], crowns["plot"] = crowns.index.isin(paired.stems["row"]), _plot_of(crowns, shapes)
+    findings = [*survey.findings, paired.finding]
+    findings.append(
+        f"Of {len(survey.stems):,} stems, {len(field):,} stand in the plots: {field['canopy'].sum():,} in the canopy, "
+        f"{(field['living'] & ~field['canopy']).sum():,} under it and {(~field['living']).sum():,} dead."
+    )
+    if plots is None:
+        findings.append("The plots are taken to be the stems' hulls. A tree there that was not surveyed counts as false.")
+    scores = StemScores(_side_by_side(field, crowns), crowns[crowns["plot"] >= 0], paired.shift, findings)
+    if report:
+        from crownmap.report.stem_page import write_stem_scores
+
+        with atomic(report) as scratch:
+            write_stem_scores(scratch, scores, shapes)
+    return scores
+
+
+def _surveyed(plots: Inputs | None, stems: gpd.GeoDataFrame, crowns: gpd.GeoDataFrame) -> np.ndarray:
+    """The plots that hold stems."""
+    points, crs = stems.geometry.to_numpy(), crs_of(crowns)
+    if plots is None:
+        hulls = _hulls(points)
+        return hulls[np.unique(crowns.sindex.query(hulls, "intersects")[0])]  # the others were not mapped
+    given = list(plots) if isinstance(plots, list | tuple) else [plots]
+    if all(isinstance(path, str | Path) and Path(path).suffix.lower() in CROWN_SUFFIXES for path in given):
+        shapes = np.concatenate([read_zones(path).shapes(crs).to_numpy() for path in given])
+        return shapes[np.unique(stems.sindex.query(shapes, "intersects")[0])]
+    parts, cut = [], 0
+    for scene in as_scenes(plots, join=False):
+        image = shapely.box(*project_bounds(scene.bounds, scene.crs, crs))
+        hulls = shapely.intersection(_hulls(points[stems.sindex.query(image, "intersects")]), image)
+        is_tile = image.area > _LARGEST_PLOT_M2 and shapely.area(hulls).sum() < _LEAST_SURVEYED * image.area
+        parts += list(hulls) if is_tile or not len(hulls) else [image]
+        cut += is_tile and len(hulls) > 0
+    if cut:
+        warn(f"The stems span only a part of {cut} images, so their hulls are the plots there. Polygons would be exact.")
+    return np.array(parts, object)
+
+
+def _hulls(points: np.ndarray) -> np.ndarray:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if not len(points):
+        return np.empty(0, object)
+    links = shapely.STRtree(points).query(points, "dwithin", _SAME_PLOT_M)
+    groups = connected_components(coo_array((np.ones(links.shape[1], bool), tuple(links))), directed=False)[1]
+    order = np.argsort(groups, kind="stable")
+    return shapely.buffer(shapely.convex_hull(shapely.multipoints(points[order], indices=groups[order])), _HULL_MARGIN_M)
+
+
+def _plot_of(trees: pd.DataFrame, shapes: np.ndarray) -> np.ndarray:
+    plot, tree = shapely.STRtree(shapely.points(trees["x"], trees["y"])).query(shapes, "intersects")
+    plots = np.full(len(trees), -1)
+    plots[tree] = plot
+    return plots
+
+
+def _side_by_side(stems: gpd.GeoDataFrame, crowns: gpd.GeoDataFrame) -> pd.DataFrame:
+    """The columns of `StemScores.stems`. A species is told by its code in the map or, failing that, the taxonomy."""
+    named = pd.DataFrame(crowns).reindex(columns=["indvdID", "taxonID", "scientificName", "leaf_type"]).astype(object)
+    own = dict(named[["taxonID", "scientificName"]].dropna(subset="taxonID").fillna("").drop_duplicates().to_numpy())
+    taxa, resolver = stem_taxa(stems, own), Resolver(own)
+    of_class = named["taxonID"].map({code: taxon.leaf_type or None for code in own if (taxon := resolver(code).taxon)})
+    mapped = {
+        "indvdID": named["indvdID"],
+        "mapped_x": crowns["x"],
+        "mapped_y": crowns["y"],
+        "mapped_height": crowns["height"],
+        **{f"mapped_dbh{end}": numbers_in(crowns, f"dbh{end}_cm") for end in ("", "_low", "_high")},
+        "mapped_species": named["taxonID"].replace("", None),
+        "mapped_leaf_type": named["leaf_type"].where(named["leaf_type"].notna(), of_class),
+    }
+    field = pd.DataFrame(stems[["stemID", "plot", "x", "y", "living", "canopy", "height", "dbh"]]).assign(
+        species=[taxon.code if taxon and (taxon.is_species or taxon.code in own) else "" for taxon in taxa],
+        leaf_type=[taxon.leaf_type if taxon else "" for taxon in taxa],
+        found=stems["row"] >= 0,
+    )
+    return field.join(pd.DataFrame(mapped).reindex(stems["row"]).set_axis(field.index))

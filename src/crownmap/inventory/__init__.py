@@ -1,0 +1,1 @@
+"""Stem sizes, biomass, stand figures and gaps."""

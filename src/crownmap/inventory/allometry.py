@@ -1,0 +1,193 @@
+"""Stem diameter from height and crown size: the equations, and the file that holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from crownmap.base.files import PathLike
+from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
+
+Place = tuple[float, float]  # longitude and latitude
+TERMS, SHIFTS = 6, 3  # of a leaf type's curve, and those of them that a genus or a region moves
+Z_90 = 1.645
+_TYPICAL_HEIGHT_M, _TYPICAL_CROWN_M = 15.0, 5.0  # sizes are measured from these, so that the intercept is a real tree's
+# Beyond these the curves were fitted to next to no trees, so they go on as plain power laws.
+_CURVED_HEIGHTS_M, _CURVED_CROWNS_M = (4.0, 50.0), (1.5, 18.0)
+_REGION_KM = 1500.0  # over which sites' likeness falls to 1/e: about the width of a forest biome
+_SHARED_CROWN_ERROR = 0.5  # of `crown_sd`: on the IDTReeS plots, about this much is a method's bias and not scatter
+_EARTH_KM = 6371.0
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Heights and crown diameters in metres, NaN where unknown, and what is known of each tree's kind.
+
+    `of_genus` is the (tree, genus) probability of each of `genera`. Its rows may add up to less than 1.
+    """
+
+    height: np.ndarray
+    crown: np.ndarray
+    conifer: np.ndarray
+    genera: Sequence[str]
+    of_genus: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Trees":
+        return Trees(self.height[rows], self.crown[rows], self.conifer[rows], self.genera, self.of_genus[rows])
+
+    def terms(self, *, with_crowns: bool) -> np.ndarray:
+        """(tree, term): 1, h, c, h², c² and hc, for the logarithms h and c of height and crown diameter."""
+        h, h_held = _logs(self.height, _TYPICAL_HEIGHT_M, _CURVED_HEIGHTS_M)
+        c, c_held = _logs(self.crown, _TYPICAL_CROWN_M, _CURVED_CROWNS_M) if with_crowns else (0 * h, 0 * h)
+        return np.column_stack([np.ones(len(h)), h, c, h_held**2, c_held**2, h_held * c_held])
+
+    def among(self, genera: Sequence[str]) -> np.ndarray:
+        """`of_genus` for other genera."""
+        return self.of_genus @ (np.array(self.genera, str)[:, None] == np.array(genera, str))
+
+
+def _logs(sizes: np.ndarray, typical: float, curved: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+    return np.log(sizes / typical), np.log(sizes.clip(*curved) / typical)
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The logarithm of diameter in cm: a curve for each leaf type, moved by the genus and by the region.
+
+    `tree_sd` is the spread of trees about their site's curve. `site_sd` is that of a site's curve about this one,
+    and `foreign_sd` the same where no fitted site is near. `lift` turns the median into the root mean square.
+    """
+
+    by_leaf: np.ndarray  # (broadleaf and conifer, TERMS)
+    by_genus: np.ndarray  # (genus, SHIFTS)
+    by_site: np.ndarray  # (site, SHIFTS), each weighted by its `likeness` to the place
+    tree_sd: float
+    site_sd: float
+    foreign_sd: float
+    lift: float
+
+    def log_diameter(self, terms: np.ndarray, conifer: np.ndarray, genus: np.ndarray, near: np.ndarray) -> np.ndarray:
+        broadleaves, conifers = self.by_leaf @ terms.T
+        shifts = genus @ self.by_genus + near @ self.by_site
+        return broadleaves + conifer * (conifers - broadleaves) + (shifts * terms[:, :SHIFTS]).sum(axis=1)
+
+
+def likeness(places: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From 1 for the same place to 0 for a far one, for each pair of (n, 2) longitudes and latitudes."""
+
+    def in_space(degrees: np.ndarray) -> np.ndarray:
+        longitude, latitude = np.radians(np.reshape(degrees, (-1, 2))).T
+        return np.column_stack([*(np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
+
+    return np.exp(-np.linalg.norm(in_space(places)[:, None] - in_space(others), axis=2) * _EARTH_KM / _REGION_KM)
+
+
+@dataclass(frozen=True)
+class Diameters:
+    """Each tree's diameter in cm, with the ends of its 90% interval."""
+
+    dbh: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Allometry:
+    """An equation from height alone and, if crowns were measured, one from height and crown diameter.
+
+    `sites` has the places of the sites that the regions were fitted at; a local allometry has none. `crown_sd` is the
+    error in the logarithm of a mapped crown's diameter, as against the crowns that it was fitted to.
+    """
+
+    from_height: Equation
+    from_crown: Equation | None
+    genera: Sequence[str]
+    sites: np.ndarray
+    crown_sd: float
+    about: dict[str, Any] = field(default_factory=dict)
+    findings: Sequence[str] = ()  # of its fitting, in words; they are not saved
+
+    @property
+    def is_local(self) -> bool:
+        return not len(self.sites)
+
+    def near(self, place: Place | None) -> np.ndarray:
+        """The likeness of a place to each fitted site; 0 where it is unknown or beyond the flora's regions."""
+        from crownmap.flora.regions import regions_of
+
+        if place is None or not regions_of(place[1], place[0]).item():
+            return np.zeros(len(self.sites))
+        return likeness(np.array(place), self.sites)[0]
+
+    def site_sd(self, place: Place | None) -> float:
+        """The error in the logarithm of diameter that all mapped trees of a site share."""
+        equation = self.from_crown or self.from_height
+        own = equation.site_sd if self.near(place).any() else equation.foreign_sd
+        return float(np.hypot(own, _SHARED_CROWN_ERROR * self.crown_sd * equation.by_leaf[:, 2].mean()))
+
+    def diameters(self, trees: Trees, place: Place | None, *, mapped: bool = True) -> Diameters:
+        """NaN for trees with no height. `mapped` says that the crowns come from a map, not from the field."""
+        near, genus = self.near(place), trees.among(self.genera)
+        median, lift, spread = np.full((3, len(trees.height)), np.nan)
+        by_crown = (trees.crown > 0) & (self.from_crown is not None)
+        for equation, rows in ((self.from_height, ~by_crown), (self.from_crown, by_crown)):
+            if equation is None:
+                continue
+            terms, conifer = trees[rows].terms(with_crowns=equation is self.from_crown), trees.conifer[rows]
+            median[rows], lift[rows] = equation.log_diameter(terms, conifer, genus[rows], near), equation.lift
+            between_leaf_types = conifer * (1 - conifer) * (terms @ np.diff(equation.by_leaf, axis=0)[0]) ** 2
+            from_mapping = mapped * self.crown_sd * equation.by_leaf[:, 2].mean()
+            site = equation.site_sd if near.any() else equation.foreign_sd
+            spread[rows] = np.sqrt(equation.tree_sd**2 + site**2 + from_mapping**2 + between_leaf_types)
+        return Diameters(np.exp(median + lift), np.exp(median - Z_90 * spread), np.exp(median + Z_90 * spread))
+
+    def _file(self) -> ModelFile:
+        manifest = {"task": "allometry", "method": "log-quadratic", "genera": list(self.genera)}
+        file = ModelFile(manifest | {"crown_sd": self.crown_sd, "about": self.about}, {"sites": self.sites})
+        for name, equation in (("from_height", self.from_height), ("from_crown", self.from_crown)):
+            if equation:
+                file.arrays |= {f"{name}.{part}": np.asarray(value) for part, value in vars(equation).items()}
+        return file
+
+    def describe(self) -> dict[str, Any]:
+        """What it was fitted to, and a fingerprint."""
+        return {**self.about, "digest": self._file().digest()}
+
+    def save(self, path: PathLike) -> None:
+        """Write the allometry as one file.
+
+        Parameters
+        ----------
+        path : path
+            Such as local.model.
+        """
+        self._file().save(path)
+
+
+def load_allometry(given: PathLike | Allometry | None = None) -> Allometry:
+    """The allometry in a file; by default the bundled one."""
+    if isinstance(given, Allometry):
+        return given
+    return _read(given) if given else _bundled()
+
+
+@cache
+def _bundled() -> Allometry:
+    return _read(BUNDLED / "allometry.model")
+
+
+def _read(path: PathLike) -> Allometry:
+    file = read_model(path, "allometry")
+    with interpreting(path):
+        genera, sites = list(file.manifest["genera"]), file.arrays["sites"].reshape(-1, 2)
+        shapes = {"by_leaf": (2, TERMS), "by_genus": (len(genera), SHIFTS), "by_site": (len(sites), SHIFTS)}
+
+        def equation(name: str) -> Equation:
+            parts = ((part.name, file.arrays[f"{name}.{part.name}"]) for part in fields(Equation))
+            return Equation(*(values.reshape(shapes[part]) if part in shapes else values.item() for part, values in parts))
+
+        from_crown = equation("from_crown") if "from_crown.by_leaf" in file.arrays else None
+        crown_sd, about = float(file.manifest["crown_sd"]), dict(file.manifest["about"])
+        return Allometry(equation("from_height"), from_crown, genera, sites, crown_sd, about)

@@ -1,0 +1,139 @@
+"""What a run writes besides its trees: rasters, gaps, labelled points and a grid."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from crownmap.base.errors import CrownmapError, some
+from crownmap.delineate.method import MIN_TREE_HEIGHT
+from crownmap.engine.engine import Engine
+from crownmap.engine.steps import Step
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.grid_figures import GridTally
+from crownmap.mapping.height_exports import FindGaps, ReadCanopy, ReadTerrain
+from crownmap.mapping.point_exports import PointJob, label_files
+from crownmap.mapping.replacing import POINTS_FOLDER
+from crownmap.mapping.sheets import Sheet, distinct_names, sheets_of
+from crownmap.mapping.zones import Zones
+from crownmap.scene.grid import Grid, area, enclosing, overlap
+from crownmap.scene.points import PointSource
+from crownmap.scene.scene import Scene
+
+GRID_SIZES_M = (5.0, 10_000.0)  # a smaller cell holds no stand, nor even a crown
+_NEEDS = {"chm": ("chm", "las"), "terrain": ("las",), "points": ("las",), "gaps": ("chm", "las")}
+_MAX_GRID_CELLS, _MAX_GRID_EXTENT = 1_000_000, 25_000_000  # mapped ones take a kilobyte each, and the others time
+_MAX_EMPTY_CELLS = 4e9  # which take minutes to write
+
+
+@dataclass(frozen=True)
+class Exports:
+    """`kinds` are those of --export, `grid` is a cell's side or None, and trees are `min_height` metres or more."""
+
+    kinds: tuple[str, ...]
+    grid: float | None
+    min_height: float
+    scenes: Sequence[Scene]
+
+    @classmethod
+    def of(
+        cls, kinds: str | Iterable[str], grid: float | None, min_height: float, scenes: Sequence[Scene], zones: Zones | None
+    ) -> "Exports":
+        """Refuse, before any work, what these scenes cannot give."""
+        words = (word.strip().casefold() for kind in ([kinds] if isinstance(kinds, str) else kinds) for word in kind.split(","))
+        exports = cls(tuple(dict.fromkeys(words)), grid, min_height, scenes)
+        for kind in exports.kinds:
+            if kind not in _NEEDS:
+                raise CrownmapError(f"'{kind}' cannot be exported. Use {', '.join(_NEEDS)}.")
+            if not any(scene.files(*_NEEDS[kind]) for scene in scenes):
+                files = "LAS or LAZ points" + " or a canopy height model" * ("chm" in _NEEDS[kind])
+                names = some(scene.name for scene in scenes)
+                raise CrownmapError(f"--export {kind} needs {files}, and {names} has none. Add them, or leave it out.")
+        if grid is not None and not GRID_SIZES_M[0] <= grid <= GRID_SIZES_M[1]:
+            raise CrownmapError(f"A grid's cells must be from {GRID_SIZES_M[0]:g} to {GRID_SIZES_M[1]:,g} m, not {grid:g}.")
+        for sheet in exports.sheets if grid or exports.kinds else ():
+            exports._check_size(sheet, zones)
+        return exports
+
+    def _check_size(self, sheet: Sheet, zones: Zones | None) -> None:
+        extent, mapped = area(sheet.bounds), sum(scene.footprint.area for scene in sheet.scenes)
+        if zones:
+            extent = area(overlap(sheet.bounds, tuple(zones.shapes(sheet.crs).total_bounds)))
+            mapped = min(mapped, zones.shapes(sheet.crs).area.sum())
+        if self.grid and (least := math.sqrt(max(mapped / _MAX_GRID_CELLS, extent / _MAX_GRID_EXTENT))) > self.grid:
+            raise CrownmapError(f"{sheet.site} is too large for so fine a grid. Use --grid {math.ceil(least)} or more.")
+        if {"chm", "terrain"} & set(self.kinds) and (extent - mapped) / sheet.heights.cell**2 > _MAX_EMPTY_CELLS:
+            raise CrownmapError(f"The files of {sheet.site} lie too far apart for one raster. Export each group alone.")
+
+    @cached_property
+    def sheets(self) -> list[Sheet]:
+        return sheets_of(self.scenes)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        lattices = {(sheet.site, sheet.crs): sheet.heights for sheet in self.sheets}
+        every = ReadCanopy(lattices), ReadTerrain(lattices), FindGaps(lattices, self.min_height)
+        return [step for step in every if step.name in self.kinds]
+
+    @cached_property
+    def _point_files(self) -> dict[Path, str]:
+        paths = list(dict.fromkeys(own.path.absolute() for scene in self.scenes for own in scene.files("las")))
+        stems = distinct_names([path.stem.removesuffix(".copc") for path in paths])
+        return {path: f"{POINTS_FOLDER}/{stem}.laz" for path, stem in zip(paths, stems) if "points" in self.kinds}
+
+    @property
+    def names(self) -> list[str]:
+        """The files that may be written."""
+        rasters = [kind for kind in ("chm", "terrain") if kind in self.kinds] + ["grid"] * bool(self.grid)
+        names = [sheet.file(kind) for kind in rasters for sheet in self.sheets]
+        return [*names, *["gaps.gpkg"] * ("gaps" in self.kinds), *self._point_files.values()]
+
+    def tallies(self, tiles: Sequence[Tile]) -> dict[tuple[str, str | None], GridTally]:
+        """By site and CRS, an empty tally on a grid that covers its tiles; none without a grid."""
+        tallies = {}
+        for sheet in self.sheets:
+            if self.grid and (own := list(filter(sheet.holds, tiles))):
+                bounds = enclosing([overlap(tile.core, tile.scene.bounds) or tile.core for tile in own])
+                tallies[sheet.site, sheet.crs] = GridTally(Grid.covering(bounds, self.grid), sheet.crs)
+        return tallies
+
+    def write(
+        self, engine: Engine, tiles: Sequence[Tile], tallies: dict[tuple[str, str | None], GridTally], folder: Path
+    ) -> None:
+        """Write the rasters, the gaps and the filled `tallies`, once the engine has completed `steps`."""
+        for step in self.steps:
+            if isinstance(step, FindGaps):
+                step.write(engine, self.sheets, tiles, folder / "gaps.gpkg")
+        for sheet in self.sheets:
+            for step in self.steps:
+                if isinstance(step, ReadCanopy) and (own := [t for t in tiles if sheet.holds(t) and step.applies(t)]):
+                    step.write(engine, own, folder / sheet.file(step.name))
+            if tally := tallies.get((sheet.site, sheet.crs)):
+                tally.write(folder / sheet.file("grid"))
+
+    def label_points(
+        self, engine: Engine, tiles: Sequence[Tile], trees_of: Callable[[Tile], gpd.GeoDataFrame]
+    ) -> dict[str, Path]:
+        """By its name in the run folder, where the store holds each labelled file. `trees_of` gives numbered crowns."""
+        cores, windows = (shapely.STRtree([shapely.box(*getattr(t, part)) for t in tiles]) for part in ("core", "window"))
+
+        def near(index: shapely.STRtree, source: PointSource, scene: Scene) -> list[Tile]:
+            touched = sorted(index.query(shapely.box(*source.bounds(scene.crs))))
+            return [tiles[own] for own in touched if tiles[own].scene.crs == scene.crs]
+
+        def job(source: PointSource, scene: Scene) -> PointJob:
+            crowns = pd.concat(map(trees_of, near(windows, source, scene)))
+            return PointJob.of(engine, source, scene, crowns, min(self.min_height, MIN_TREE_HEIGHT))
+
+        files = {
+            self._point_files[source.path]: (source, scene)
+            for scene in engine.scenes
+            for source in scene.sources
+            if isinstance(source, PointSource) and source.path in self._point_files and near(cores, source, scene)
+        }
+        return dict(zip(files, label_files(engine, (job(*own) for own in files.values()), len(files)))) if files else {}

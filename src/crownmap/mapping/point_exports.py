@@ -1,0 +1,147 @@
+"""The point files again, with each point's tree."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from crownmap.base.crs import transformer
+from crownmap.base.errors import CrownmapError, UnreadableFileError
+from crownmap.base.files import atomic
+from crownmap.base.progress import task
+from crownmap.crowns.columns import field_name
+from crownmap.engine.engine import Engine
+from crownmap.engine.keys import FileStamp, fingerprint
+from crownmap.engine.tasks import unchanged
+from crownmap.inventory.crown_cells import tree_cells
+from crownmap.scene.grid import Grid
+from crownmap.scene.points import PointSource
+from crownmap.scene.returns import CELL
+from crownmap.scene.scene import Scene
+
+TREE_ID = "treeID"
+_CHUNK_POINTS = 1_000_000
+_BLOCK_CELLS, _BLOCKS_KEPT = 256, 256  # half a megabyte each, so a file of 4 km² may hold its points in any order
+_NOT_TREES = (2, 6, 7, 9, 14, 15, 18)  # ground, building, noise, water, wire, pylon and high noise
+_EXTRA_BYTES, _LONGEST_NAME = "ExtraBytesVlr", 32
+
+
+@dataclass(frozen=True)
+class PointJob:
+    """A point file, the scene around it and the numbered crowns over it. Points under `floor` metres are no tree's."""
+
+    source: PointSource
+    scene: Scene
+    shapes: np.ndarray
+    tops: np.ndarray
+    numbers: np.ndarray
+    floor: float
+    stamps: Sequence[FileStamp]
+
+    @classmethod
+    def of(cls, engine: Engine, source: PointSource, scene: Scene, crowns: gpd.GeoDataFrame, floor: float) -> "PointJob":
+        near, tops = scene.only(["las"]).near(source.bounds(scene.crs)), crowns[["top_x", "top_y"]].to_numpy(float)
+        stamps = [engine.stamp(own) for own in near.sources]
+        return cls(source, near, crowns.geometry.to_numpy(), tops, crowns[TREE_ID].to_numpy(), floor, stamps)
+
+    @property
+    def key(self) -> str:
+        crowns = shapely.get_coordinates(self.shapes), self.tops, self.numbers
+        reading = self.source.path, self.source.crs, self.source.height_scale, self.scene.crs
+        return fingerprint(reading, self.stamps, crowns, self.floor)
+
+
+def label_files(engine: Engine, jobs: Iterator[PointJob], count: int) -> list[Path]:
+    """Have the workers write each file in the store, unless an interrupted run left it there. Returns where."""
+    paths: list[Path] = []
+    with task("Labelling points", count) as advance:
+        while len(paths) < count:
+            # A few at a time, so that not all crowns are in memory together.
+            batch = [(job, engine.store.points / f"{job.key}.laz") for _, job in zip(range(2 * engine.workers.count), jobs)]
+            pending = [(job, path) for job, path in batch if not path.exists()]
+            for _ in engine.workers.each(_write_labelled, None, pending, long=False):
+                advance(1)
+            advance(len(batch) - len(pending))
+            paths += [path for _, path in batch]
+    return paths
+
+
+def _write_labelled(_: None, item: tuple[PointJob, Path]) -> None:
+    import laspy
+    import lazrs
+
+    job, path = item
+    blocks = lru_cache(_BLOCKS_KEPT)(partial(_block, job, shapely.STRtree(job.shapes)))
+    with unchanged(job.stamps), atomic(path) as scratch:
+        try:
+            with laspy.open(job.source.path) as reader:
+                header = _with_tree_id(reader.header)
+                with laspy.open(scratch, "w", header=header, do_compress=True, encoding_errors="ignore") as writer:
+                    for points in reader.chunk_iterator(_CHUNK_POINTS):
+                        writer.write_points(_labelled(points, _trees_of(points, job, blocks), header))
+                    if header.evlrs:
+                        writer.write_evlrs(header.evlrs)
+        except laspy.LaspyException as error:
+            raise UnreadableFileError(job.source.path, str(error)) from error
+        except lazrs.LazrsError as error:
+            raise CrownmapError(f"Cannot copy {job.source.path}: {error}. Check the file and the free space.") from error
+
+
+def _with_tree_id(given: Any) -> Any:
+    """The header with one more dimension. COPC's index goes, since it would no longer fit the points."""
+    import laspy
+
+    header = deepcopy(given)
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [record for record in records if record.user_id != "copc"]
+    described = [own for record in header.vlrs.get(_EXTRA_BYTES) for own in record.extra_bytes_structs]
+    dimensions = header.point_format.dimensions
+    names = [dimension.name for dimension in dimensions]
+    for place, name in enumerate(names):
+        if name.casefold() == TREE_ID.casefold():
+            dimensions[place] = dimensions[place]._replace(name=field_name(name, names)[:_LONGEST_NAME])
+    header.add_extra_dim(laspy.ExtraBytesParams(TREE_ID, np.uint32, "The tree's number; 0 for none"))
+    # laspy describes every extra dimension afresh, and would lose their no-data values.
+    structs = header.vlrs.get(_EXTRA_BYTES)[0].extra_bytes_structs
+    for place, own in enumerate(described[: len(structs) - 1]):
+        own.name, structs[place] = structs[place].name, own
+    return header
+
+
+def _labelled(points: Any, trees: np.ndarray, header: Any) -> Any:
+    """Each record's bytes as they were, followed by its tree."""
+    import laspy
+
+    records = np.empty(len(points), [("given", np.void, points.array.itemsize), ("tree", "<u4")])
+    records["given"], records["tree"] = points.array.view(records.dtype["given"]), trees
+    return laspy.PackedPointRecord(records.view(header.point_format.dtype()), header.point_format)
+
+
+def _trees_of(points: Any, job: PointJob, blocks: Any) -> np.ndarray:
+    trees = np.zeros(len(points), np.uint32)
+    may_be = np.flatnonzero(~np.isin(np.asarray(points.classification), _NOT_TREES) & (np.asarray(points.withheld) == 0))
+    x, y, z = (np.asarray(values)[may_be] for values in (points.x, points.y, points.z))
+    if job.source.crs and job.scene.crs and job.source.crs != job.scene.crs:
+        x, y = transformer(job.source.crs, job.scene.crs).transform(x, y)
+    (down, row), (across, column) = (np.divmod(np.floor(own / CELL).astype(np.int64), _BLOCK_CELLS) for own in (-y, x))
+    order = np.argsort(block := (down << 32) + across, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(block[order])) + 1) if len(order) else []:
+        if found := blocks(int(down[own[0]]), int(across[own[0]])):
+            numbers, floors = (layer[row[own], column[own]] for layer in found)
+            trees[may_be[own]] = numbers * ~(z[own] * job.source.height_scale < floors)
+    return trees
+
+
+def _block(job: PointJob, index: shapely.STRtree, down: int, across: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each cell's tree, and the elevation from which a point is part of it; None where there are no crowns."""
+    side = _BLOCK_CELLS * CELL
+    grid = Grid(across * side, -down * side, CELL, _BLOCK_CELLS, _BLOCK_CELLS)
+    if not len(own := index.query(shapely.box(*grid.bounds))):
+        return None
+    return tree_cells(grid, job.shapes[own], job.tops[own], job.numbers[own]), job.scene.read_terrain(grid) + job.floor
