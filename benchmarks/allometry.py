@@ -83,13 +83,17 @@ def mapped(canopy: Canopy, methods: dict) -> dict:
         crowns = pd.concat([method.delineate(scene) for scene in scenes], ignore_index=True)
         box, crown = crowns.sindex.query(drawn.geometry)
         pairs = pd.DataFrame({"box": box, "crown": crown, "iou": iou(boxes_of(drawn)[box], boxes_of(crowns)[crown])})
-        pairs = pairs[pairs["iou"] > 0].sort_values("iou", ascending=False).drop_duplicates("crown").drop_duplicates("box")
+        pairs = (
+            pairs[pairs["iou"] > 0].sort_values("iou", ascending=False).drop_duplicates("crown").drop_duplicates("box")
+        )
         pairs = pairs[crowns["height_m"].to_numpy()[pairs["crown"]] >= 2]
         own, truth = crowns.iloc[pairs["crown"]], drawn.iloc[pairs["box"]]
         trees = leaf_type_only(named_trees(own["height_m"].to_numpy(), crown_diameters(own), truth["scientificName"]))
         site, dbh, sizes = truth["siteID"].to_numpy(), truth["stemDiameter"].to_numpy(), np.zeros((3, len(own)))
         for code in np.unique(site):
-            sizes[:, site == code] = list(vars(model.diameters(trees[site == code], tuple(canopy.places.loc[code]))).values())
+            sizes[:, site == code] = list(
+                vars(model.diameters(trees[site == code], tuple(canopy.places.loc[code]))).values()
+            )
         table |= {name: row(dbh, site, *sizes), f"{name}, Jucker": row(dbh, site, jucker(trees))}
         good = pairs["iou"].to_numpy() >= MATCH_IOU
         table[f"{name}, IoU from 0.4"] = row(dbh[good], site[good], *sizes[:, good])
@@ -125,7 +129,9 @@ def main() -> None:
         table |= field(canopy)
     if "mapped" in given.only:
         methods = {name: delineator(name) for name in ("silva2016", "dalponte2016")}
-        table |= mapped(canopy, methods | ({"detector": delineator(model=given.crown_model)} if given.crown_model else {}))
+        table |= mapped(
+            canopy, methods | ({"detector": delineator(model=given.crown_model)} if given.crown_model else {})
+        )
     print(pd.DataFrame(table).T.round(3).to_string())
 
 

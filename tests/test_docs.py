@@ -63,7 +63,8 @@ def workspace(small, archives, neon, tmp_path, monkeypatch):
     shutil.copytree(small.folder, "flight")
     shutil.copy(small.truth, "drawn.gpkg")
     trees = small.stand.trees
-    trees[["top_x", "top_y", "taxonID"]].set_axis(["x", "y", "species"], axis=1).to_csv("stems.csv")
+    stems = trees[["top_x", "top_y", "taxonID", "height_m"]].set_axis(["x", "y", "species", "height"], axis=1)
+    stems.assign(dbh=1.6 * stems["height"]).to_csv("stems.csv")
     gpd.GeoSeries([trees.union_all().convex_hull], crs=trees.crs).to_file("stands.gpkg")
     matplotlib.use("agg")
     monkeypatch.setattr(fitting, "TUNING_STEPS", 2)

@@ -8,7 +8,9 @@ from .competition.submission import submit as submit
 from .crowns.reading import read_crowns as read_crowns
 from .crowns.writing import write_crowns as write_crowns
 from .delineate.methods import delineator as delineator
+from .field.checking import score_stems as score_stems
 from .field.labelling import label_crowns as label_crowns
+from .field.local_allometry import train_allometry as train_allometry
 from .field.visits import assess_map as assess_map
 from .field.visits import draw_sample as draw_sample
 from .field.visits import rank_for_visit as rank_for_visit

@@ -127,7 +127,7 @@ def test_going_online_for_neons_points_is_announced_first(tmp_path, monkeypatch)
             return pd.DataFrame({"location": names, "easting": X, "northing": Y, "epsg": 32617})
 
         monkeypatch.setattr("crownmap.field.neon_stems.locate", locate)
-        assert list(read_stems(tmp_path, "EPSG:32617").geometry.x) == [X + 2]
+        assert list(read_stems(tmp_path, "EPSG:32617").stems.geometry.x) == [X + 2]
 
 
 @pytest.mark.parametrize("crs", [32617, 4326])
@@ -165,12 +165,12 @@ def test_labels_feed_training_unchanged(large, tmp_path, cli):
 
 def test_neons_positioned_table_uses_the_stems_own_place_and_the_nearest_year(data):
     path = data / "formats/vst/DELA_positioned_stems.csv"
-    stems = read_stems(path, "EPSG:32616", year=2018).set_index("stemID")
+    stems = read_stems(path, "EPSG:32616", year=2018).stems.set_index("stemID")
     tree = stems.loc["NEON.PLA.D08.DELA.04901"]
     assert (tree.geometry.x, tree.geometry.y, tree["height"], tree["year"]) == pytest.approx(
         (424709.267, 3600534.468, 10.5, 2018), abs=1e-3
     )
-    assert read_stems(path, "EPSG:32616", year=2021)["year"].mean() > stems["year"].mean()
+    assert read_stems(path, "EPSG:32616", year=2021).stems["year"].mean() > stems["year"].mean()
 
 
 def test_neons_tables_as_downloaded(data, tmp_path):
@@ -180,7 +180,7 @@ def test_neons_tables_as_downloaded(data, tmp_path):
     row = mapping.drop_duplicates("individualID", keep=False).iloc[0]
     name = f"{row['namedLocation']}.{row['pointID']:.0f}"
     (tmp_path / "reference_points.csv").write_text(f"location,easting,northing,epsg\n{name},561000,7084000,32606")
-    stems = read_stems(tmp_path, "EPSG:32606", year=2021).set_index("stemID")
+    stems = read_stems(tmp_path, "EPSG:32606", year=2021).stems.set_index("stemID")
     place, angle = stems.geometry[row["individualID"]], np.radians(row["stemAzimuth"])
     assert (place.x - 561000, place.y - 7084000) == pytest.approx(
         row["stemDistance"] * np.array([np.sin(angle), np.cos(angle)])

@@ -15,6 +15,7 @@ from crownmap.cli import (
     inspect,
     mapping,
     score,
+    stems,
     submit,
     train_crowns,
     train_species,
@@ -53,13 +54,21 @@ app = _group(
     },
 )
 _GROUPS: list[tuple[str, str, dict[str, Callable]]] = [
-    ("train", "Train a model on your own crowns.", {"crowns": train_crowns.crowns, "species": train_species.species}),
+    (
+        "train",
+        "Train a model on your own crowns or stems.",
+        {"crowns": train_crowns.crowns, "species": train_species.species, "allometry": stems.allometry},
+    ),
     (
         "field",
         "Choose trees to visit, and check a map.",
         {"rank": field.rank, "sample": field.sample, "assess": field.assess},
     ),
-    ("score", "Score results against the truth.", {"crowns": score.crowns, "species": score.species}),
+    (
+        "score",
+        "Score results against the truth.",
+        {"crowns": score.crowns, "species": score.species, "stems": stems.score},
+    ),
     (
         "benchmark",
         "Cross-validate methods on spatial folds.",

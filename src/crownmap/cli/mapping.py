@@ -10,6 +10,12 @@ from crownmap.cli import options as shared
 from crownmap.cli.options import SceneArguments, model_option, reads_scenes
 from crownmap.cli.terminal import exit_if_incomplete
 
+_STAND = (
+    "Living trees seen from above, with 90% intervals: "
+    "basal area {basal_area_m2_ha:.1f} m²/ha ({basal_area_low_m2_ha:.1f} to {basal_area_high_m2_ha:.1f}), "
+    "carbon {carbon_t_ha:.1f} t/ha ({carbon_low_t_ha:.1f} to {carbon_high_t_ha:.1f})."
+)
+
 
 def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
     """Map a simulated stand. Needs no data or network."""
@@ -38,13 +44,19 @@ def run(
     correction: shared.Correction = None,
     no_correction: shared.NoCorrection = False,
     coverage: shared.Coverage = 0.9,
+    min_height: Annotated[float | None, Option(metavar="METRES", help="Lower crowns are no trees, nor cover.")] = None,
+    allometry: shared.Allometry = None,
+    grid: Annotated[float | None, Option(metavar="METRES", help="Write stand figures on cells of this side.")] = None,
+    export: Annotated[
+        list[str] | None, Option(metavar="NAME", help="chm, terrain, points or gaps; may be repeated.")
+    ] = None,
     aoi: shared.Aoi = None,
     file_format: Annotated[str, Option("--format", metavar="NAME", help="gpkg or parquet.")] = "gpkg",
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Find and name every tree, and write a report."""
+    """Find, name and size every tree, and write a report."""
     from crownmap.delineate.methods import delineator
     from crownmap.mapping.run import map_trees
 
@@ -59,6 +71,10 @@ def run(
         flora=not no_flora,
         correction=not no_correction and (correction or True),
         coverage=coverage,
+        min_height=min_height,
+        allometry=allometry,
+        grid=grid,
+        export=export or (),
         aoi=aoi,
         file_format=file_format,
         tile_size=tile_size,
@@ -69,6 +85,8 @@ def run(
         if finding not in record["warnings"]:
             print(finding)
     print("{trees:,} trees on {mapped_ha:,.2f} ha:".format(**record["summary"]), out / record["crowns_file"])
+    if record["summary"]["basal_area_m2_ha"]:
+        print(_STAND.format(**record["summary"]))
     print(f"Report: {out / 'report.html'}")
     exit_if_incomplete(record["damaged_files"])
 
@@ -82,6 +100,7 @@ def delineate(
     window: shared.Window = None,
     threshold: shared.Threshold = None,
     outlines: shared.Outlines = False,
+    tops: Annotated[Path | None, Option(metavar="FILE", help="Grow crowns from these points alone.")] = None,
     aoi: shared.Aoi = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
@@ -94,8 +113,9 @@ def delineate(
     count, damaged = delineate_to_file(
         inputs.open(skip_damaged=True),
         out,
-        method=delineator(method, model=model, window=window, threshold=threshold),
+        method=delineator(method or ("silva2016" if tops else None), model=model, window=window, threshold=threshold),
         outlines=outlines,
+        tops=tops,
         aoi=aoi,
         tile_size=tile_size,
         workers=workers,
@@ -122,11 +142,12 @@ def classify(
     correction: shared.Correction = None,
     no_correction: shared.NoCorrection = False,
     coverage: shared.Coverage = 0.9,
+    allometry: shared.Allometry = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Name the species of given crowns."""
+    """Name the species of given crowns or points, and size their stems."""
     from crownmap.base.errors import collected_warnings
     from crownmap.base.files import check_suffix
     from crownmap.crowns.writing import check_output
@@ -144,6 +165,7 @@ def classify(
             flora=not no_flora,
             correction=not no_correction and (correction or True),
             coverage=coverage,
+            allometry=allometry,
             tile_size=tile_size,
             workers=workers,
             scheduler=scheduler,

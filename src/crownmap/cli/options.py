@@ -35,6 +35,7 @@ Correction = Annotated[
 NoCorrection = Annotated[bool, Option("--no-correction", help="Leave the spectra of a new site as they are.")]
 NoFlora = Annotated[bool, Option("--no-flora", help="Keep the model's own classes, not those expected at the place.")]
 Coverage = Annotated[float, Option(help="Probability that a crown's taxa_set holds the truth.")]
+Allometry = Annotated[Path | None, Option(metavar="FILE", help="From train allometry; by default the bundled one.")]
 Seed = Annotated[int, Option(help="Seed of all random choices.")]
 Steps = Annotated[int | None, Option(help="Training steps of the detector: 2,400 afresh, 600 with --from.")]
 Backbone = Annotated[

@@ -134,8 +134,8 @@ def _all_among(values: pd.Series, allowed: Collection[str]) -> bool:
 def keep_own_columns(table: Frame, incoming: Iterable[str] | None = None) -> Frame:
     """Rename to `field_<name>` each of a user's columns that an `incoming` one would overwrite.
 
-    By default those are the species and stem columns and `crown_area_m2`. Letter case is ignored, as GIS files ignore it.
-    Our own earlier output stays, to be replaced.
+    By default those are the species and stem columns and `crown_area_m2`. Letter case is ignored, as GIS files
+    ignore it. Our own earlier output stays, to be replaced.
 
     >>> list(keep_own_columns(pd.DataFrame(columns=["Name", "taxonID", "notes"])))
     ['field_Name', 'field_taxonID', 'notes']

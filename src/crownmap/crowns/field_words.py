@@ -10,7 +10,8 @@ NOT_UNDERSTOOD = "?"
 # The first meaning whose pattern matches the start of a value is its meaning.
 _STATUSES = {
     "": r"$|\?+$|unknown|not (?:recorded|assessed)",
-    LIVE: r"(?:live|alive|living|not dead)\b(?!\W+(?:or\W+)?dead)|(?:[al]|healthy|good|fair|poor|vivante?|viv[oa]|lebend|levend)$",
+    LIVE: r"(?:live|alive|living|not dead)\b(?!\W+(?:or\W+)?dead)"
+    r"|(?:[al]|healthy|good|fair|poor|vivante?|viv[oa]|lebend|levend)$",
     DEAD: r".*(?:dead|downed|snag|removed)|(?:d|mort[eoa]?|muert[oa]|tot|abgestorben|dood)$",
     GONE: r"lost|no longer qualifies|missing|not found|gone|(?:felled|cut|harvested|fallen|stump)$",
 }
@@ -22,7 +23,8 @@ _POSITIONS = {
 }
 _NO_TAXON = {
     NOT_FOUND: r"(?:not (?:found|there|located|a tree)|no tree|missing|gone|absent|lost|felled|removed|stump)\W*$",
-    NOT_IDENTIFIED: r"\?+$|2plant|(?:unknown|unidentified)\b|(?:unk|unid|indet|not identified|unsure|not sure|dead|snag)\W*$",
+    NOT_IDENTIFIED: r"\?+$|2plant|(?:unknown|unidentified)\b"
+    r"|(?:unk|unid|indet|not identified|unsure|not sure|dead|snag)\W*$",
 }
 
 

@@ -15,7 +15,7 @@ from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.delineate.treetops import find_treetops
 from crownmap.delineate.voronoi import nearest_top, trim
-from crownmap.scene.grid import grown
+from crownmap.scene.grid import Grid, grown
 from crownmap.scene.lattice import FINE_CELL_M
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import Sensor
@@ -24,6 +24,16 @@ MAX_WINDOW_M = 50.0
 _WINDOW_M, _WINDOW_PER_M = 1.6, 0.03  # the default window and its growth with height: taller trees are wider
 _WIDEST_DEFAULT_M = 6.0  # that window at the greatest height that is read
 _SMALLEST_RADIUS_M = 1.5  # so that a short tree's crown is more than its top's own cell
+
+
+@dataclass(frozen=True)
+class Canopy:
+    """A window's heights as `measured`, and as the methods work on them: smoothed if fine, and 0 where unknown."""
+
+    grid: Grid
+    crs: str | None
+    measured: np.ndarray
+    heights: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +70,26 @@ class CanopyMethod:
         """The crowns of a scene, or those whose top lies `within` bounds."""
         if within is None:
             self.check(scene)
+        canopy = self.read(scene, within)
+        return self.grow(canopy, self.treetops(canopy), within, outlines=outlines).reset_index(drop=True)
+
+    def read(self, scene: Scene, within: Bounds | None) -> Canopy:
         grid = scene.height_grid(within and grown(within, self.buffer))
         measured = scene.read_height(grid)
-        has_data = np.isfinite(measured)
-        heights = _smoothed(measured, has_data) if grid.resolution < FINE_CELL_M else np.nan_to_num(measured)
+        heights = (
+            _smoothed(measured, np.isfinite(measured)) if grid.resolution < FINE_CELL_M else np.nan_to_num(measured)
+        )
+        return Canopy(grid, scene.crs, measured, heights)
+
+    def treetops(self, canopy: Canopy) -> np.ndarray:
+        """(n, 2) rows and columns."""
+        heights = canopy.heights
         windows = np.full_like(heights, self.window) if self.window else _WINDOW_M + _WINDOW_PER_M * heights
-        cells = find_treetops(heights, windows / (2 * grid.resolution), self.min_height)
+        return find_treetops(heights, windows / (2 * canopy.grid.resolution), self.min_height)
+
+    def grow(self, canopy: Canopy, cells: np.ndarray, within: Bounds | None, *, outlines: bool) -> gpd.GeoDataFrame:
+        """The crowns of the tops in these cells that lie `within` bounds, indexed by their rows in `cells`."""
+        grid, measured, heights = canopy.grid, canopy.measured, canopy.heights
         labels = self._label(heights, cells, heights[cells[:, 0], cells[:, 1]].astype(float), grid.resolution)
         labels, spans, tallest = connected_crowns(labels, cells, np.nan_to_num(measured))
         tops = np.column_stack(grid.centres(*cells.T))
@@ -73,13 +97,13 @@ class CanopyMethod:
         boxes = grid.to_map(spans[chosen]).round(3)
         return crown_table(
             trace_outlines(labels, spans, chosen, grid) if outlines else shapely.box(*boxes.T),
-            scene.crs,
+            canopy.crs,
             tops=tops[chosen],
             score=np.full(len(chosen), np.nan),
             height=tallest[chosen],
             crown_area=np.bincount(labels.ravel() + 1, minlength=len(cells) + 1)[chosen + 1] * grid.resolution**2,
-            at_edge=cut_by_edge(boxes, grid, has_data),
-        )
+            at_edge=cut_by_edge(boxes, grid, np.isfinite(measured)),
+        ).set_axis(chosen)
 
     def _label(self, heights: np.ndarray, tops: np.ndarray, top_heights: np.ndarray, cell: float) -> np.ndarray:
         raise NotImplementedError

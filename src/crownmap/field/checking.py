@@ -86,7 +86,9 @@ def score_stems(
         f"{(field['living'] & ~field['canopy']).sum():,} under it and {(~field['living']).sum():,} dead."
     )
     if plots is None:
-        findings.append("The plots are taken to be the stems' hulls. A tree there that was not surveyed counts as false.")
+        findings.append(
+            "The plots are taken to be the stems' hulls. A tree there that was not surveyed counts as false."
+        )
     scores = StemScores(_side_by_side(field, crowns), crowns[crowns["plot"] >= 0], paired.shift, findings)
     if report:
         from crownmap.report.stem_page import write_stem_scores
@@ -114,7 +116,9 @@ def _surveyed(plots: Inputs | None, stems: gpd.GeoDataFrame, crowns: gpd.GeoData
         parts += list(hulls) if is_tile or not len(hulls) else [image]
         cut += is_tile and len(hulls) > 0
     if cut:
-        warn(f"The stems span only a part of {cut} images, so their hulls are the plots there. Polygons would be exact.")
+        warn(
+            f"The stems span only a part of {cut} images, so their hulls are the plots there. Polygons would be exact."
+        )
     return np.array(parts, object)
 
 
@@ -127,7 +131,9 @@ def _hulls(points: np.ndarray) -> np.ndarray:
     links = shapely.STRtree(points).query(points, "dwithin", _SAME_PLOT_M)
     groups = connected_components(coo_array((np.ones(links.shape[1], bool), tuple(links))), directed=False)[1]
     order = np.argsort(groups, kind="stable")
-    return shapely.buffer(shapely.convex_hull(shapely.multipoints(points[order], indices=groups[order])), _HULL_MARGIN_M)
+    return shapely.buffer(
+        shapely.convex_hull(shapely.multipoints(points[order], indices=groups[order])), _HULL_MARGIN_M
+    )
 
 
 def _plot_of(trees: pd.DataFrame, shapes: np.ndarray) -> np.ndarray:

@@ -18,7 +18,11 @@ _GIRTHS = ("gbh", "girth", "circumference")
 # Each measurement's names, our unit for it, and more than any tree has of it.
 _MEASURES = {
     "height": (("height", "treeHeight", "totalHeight", "ht"), "m", 125),
-    "dbh": (("dbh", "stemDiameter", "diameter", "diam", "dia", "dap", "bhd", "gbh", "girth", "circumference"), "cm", 1200),
+    "dbh": (
+        ("dbh", "stemDiameter", "diameter", "diam", "dia", "dap", "bhd", "gbh", "girth", "circumference"),
+        "cm",
+        1200,
+    ),
     "crown": (("crownDiameter", "crownWidth", "crownSpread", "maxCrownDiameter"), "m", 80),
     "ninetyCrownDiameter": (("ninetyCrownDiameter",), "m", 80),
 }

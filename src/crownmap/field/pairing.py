@@ -73,7 +73,9 @@ class Paired:
     def finding(self) -> str:
         if self.shift is None:
             return "No shift between the survey and the map could be told, so the stems were not moved."
-        return "The map lies {:+.2f} m east and {:+.2f} m north of the survey; the stems were moved so.".format(*self.shift)
+        return "The map lies {:+.2f} m east and {:+.2f} m north of the survey; the stems were moved so.".format(
+            *self.shift
+        )
 
 
 def pair(stems: gpd.GeoDataFrame, crowns: gpd.GeoDataFrame) -> Paired:

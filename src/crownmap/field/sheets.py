@@ -55,7 +55,9 @@ def _codes(sheet: PathLike, answers: pd.Series, mapped: set[str]) -> dict[str, s
             )
     codes = dict(zip(found, one_spelling(own.taxon.code if own.taxon else answer for answer, own in found.items())))
     if homemade and (others := [answer for answer, code in codes.items() if code not in mapped]):
-        warn(f"{some(others, 6)} count as other taxa than the map's {some(homemade, 6)}. If not, write the map's codes.")
+        warn(
+            f"{some(others, 6)} count as other taxa than the map's {some(homemade, 6)}. If not, write the map's codes."
+        )
     return codes
 
 

@@ -117,7 +117,9 @@ def read_stems(
         located = gpd.GeoSeries.from_xy(members["x"], members["y"], crs=own or None)
         points[members.index] = (located.to_crs(crs) if own and crs else located).to_numpy()
     rows["crown"] = rows[["crown", "ninetyCrownDiameter"]].mean(axis=1).where(rows["crown"].notna())
-    return Survey(gpd.GeoDataFrame(rows[[*_TEXT, "height", "dbh", "crown", "year"]], geometry=points, crs=crs), findings)
+    return Survey(
+        gpd.GeoDataFrame(rows[[*_TEXT, "height", "dbh", "crown", "year"]], geometry=points, crs=crs), findings
+    )
 
 
 def _from_file(
@@ -193,7 +195,9 @@ def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None,
     return codes.map(lambda code: canonical(f"EPSG:{code:.0f}") if code > 0 else "")
 
 
-def _point_layer(file: Path, wanted: Mapping[str, Sequence[str]], needs: Collection[str]) -> tuple[Table, pd.Series, pd.Series, str | None]:
+def _point_layer(
+    file: Path, wanted: Mapping[str, Sequence[str]], needs: Collection[str]
+) -> tuple[Table, pd.Series, pd.Series, str | None]:
     layers = [layer for layer in read_vector_layers(file) if layer.geom_type.str.contains("Point").any()]
     if len(layers) != 1:
         raise CrownmapError(f"{file} has {len(layers)} layers of points. Stems need exactly one.")
@@ -231,6 +235,10 @@ def _nearest_measurements(rows: pd.DataFrame, year: int | None) -> pd.DataFrame:
         rows["crs"] == WGS84, METRES_PER_DEGREE, 1
     )
     place = rows.groupby(["x", "y"]).ngroup().where(metres > _SAME_STEM_M, -1)
-    order = rows.assign(gap=(rows["year"] - (year or 9999)).abs(), dead=life_of(rows["plantStatus"]).isin([DEAD, GONE]), place=place)
-    order = order.sort_values(["gap", "year", "dead", "height", "dbh"], ascending=[True] * 3 + [False] * 2, kind="stable")
+    order = rows.assign(
+        gap=(rows["year"] - (year or 9999)).abs(), dead=life_of(rows["plantStatus"]).isin([DEAD, GONE]), place=place
+    )
+    order = order.sort_values(
+        ["gap", "year", "dead", "height", "dbh"], ascending=[True] * 3 + [False] * 2, kind="stable"
+    )
     return rows.loc[order.drop_duplicates(["stemID", "place"]).index].sort_index().reset_index(drop=True)

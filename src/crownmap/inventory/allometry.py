@@ -186,7 +186,9 @@ def _read(path: PathLike) -> Allometry:
 
         def equation(name: str) -> Equation:
             parts = ((part.name, file.arrays[f"{name}.{part.name}"]) for part in fields(Equation))
-            return Equation(*(values.reshape(shapes[part]) if part in shapes else values.item() for part, values in parts))
+            return Equation(
+                *(values.reshape(shapes[part]) if part in shapes else values.item() for part, values in parts)
+            )
 
         from_crown = equation("from_crown") if "from_crown.by_leaf" in file.arrays else None
         crown_sd, about = float(file.manifest["crown_sd"]), dict(file.manifest["about"])

@@ -1,4 +1,4 @@
-"""Canopy gaps: connected ground where the canopy is lower than a tree. Shapes are in cells, so that they join exactly."""
+"""Canopy gaps: connected ground with no canopy as tall as a tree. Shapes are in cells, so they join exactly."""
 
 from dataclasses import dataclass
 

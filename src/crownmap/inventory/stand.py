@@ -34,6 +34,7 @@ def tree_sums(trees: pd.DataFrame, site_sd: float) -> pd.DataFrame:
         "judged": ~np.isnan(dead),
         "dead": dead == 1,
         "living": living,
+        "unmeasured": np.isnan(numbers_in(ours, "height_m")),
         "sized": ~np.isnan(dbh),
         "typed": living & ~np.isnan(conifer),
         "conifers": living * conifer,

@@ -44,6 +44,13 @@ def named_trees(height: np.ndarray, crown: np.ndarray, names: pd.Series) -> Tree
     return trees_of(height, crown, list(genus.columns), genus.to_numpy(float), np.full(len(names), np.nan))
 
 
+def no_height_note(lacking: int, trees: int) -> str:
+    return (
+        f"{lacking:,} of {trees:,} trees have no height, so they have no stem diameter, biomass or carbon, and totals "
+        "leave them out. A canopy height model or points would give them."
+    )
+
+
 @dataclass(frozen=True)
 class Sizing:
     """An allometry at a site's place."""
@@ -62,12 +69,13 @@ class Sizing:
     def columns(self, crowns: pd.DataFrame, probabilities: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
         """The stem columns of crowns, given their classes' probabilities by id and those classes' scientific names."""
         codes = [code for code in probabilities.columns if genus_of(names.get(code) or "")]
-        taxa, chances = [names[code] for code in codes], probabilities[codes].reindex(crowns[ID]).fillna(0)
+        taxa, by_id = [names[code] for code in codes], probabilities.loc[~probabilities.index.duplicated(), codes]
+        chances = np.nan_to_num(by_id.reindex(crowns[ID]).to_numpy(float))
         height = numbers_in(crowns, "height_m")
         height = np.where(height >= LEAST_HEIGHT_M, height, np.nan)
         conifer = numbers_in(crowns, "conifer_probability")
-        trees = trees_of(height, crown_diameters(crowns), taxa, chances.to_numpy(float), conifer)
-        sizes, wood = self.allometry.diameters(trees, self.place), expected_wood(taxa, chances.to_numpy(float), trees.conifer)
+        trees = trees_of(height, crown_diameters(crowns), taxa, chances, conifer)
+        sizes, wood = self.allometry.diameters(trees, self.place), expected_wood(taxa, chances, trees.conifer)
         values = sizes.dbh, sizes.low, sizes.high, *masses(sizes.dbh, height, wood, tropical=self.tropical)
         return pd.DataFrame(np.column_stack(values).round(1), crowns.index, names_of("stem"))
 

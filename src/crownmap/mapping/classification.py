@@ -1,6 +1,6 @@
 """Naming crowns that the user already has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ import pandas as pd
 import shapely
 
 from crownmap.base.crs import crs_of
-from crownmap.base.errors import CrownmapError, UnreadableFileError
+from crownmap.base.errors import CrownmapError, UnreadableFileError, warn
 from crownmap.base.files import PathLike, atomic
 from crownmap.base.tables import write_table
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import CONTEXT_M, feature_table
 from crownmap.classify.settings import SpeciesSettings
-from crownmap.crowns.columns import ID, empty_table, keep_own_columns
+from crownmap.crowns.columns import ID, empty_table, keep_own_columns, names_of
 from crownmap.crowns.probabilities import write_probabilities
 from crownmap.crowns.table import boxes_of
 from crownmap.crowns.writing import write_crowns
@@ -24,18 +24,22 @@ from crownmap.engine.engine import open_engine
 from crownmap.engine.store import store_beside
 from crownmap.engine.tiles import Tile, check_tile_size
 from crownmap.flora.taxonomy import OTHER
+from crownmap.inventory.allometry import Allometry, load_allometry
+from crownmap.inventory.stems import Sizing, no_height_note
 from crownmap.mapping.cover import outline_areas
 from crownmap.mapping.feature_steps import MeasureTops
-from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, in_one_crs, place_crowns
+from crownmap.mapping.given_tops import as_grown_tables
+from crownmap.mapping.placing import Crowns, gathered, in_one_crs, place_crowns
 from crownmap.mapping.planning import CROWN_TILE_M, crown_tiles, read_points_under
 from crownmap.mapping.sites import NamedSites, NamedTrees, name_sites, with_species
+from crownmap.mapping.sizing import sizing_notes, sizings_of
 from crownmap.scene.opening import Inputs, Scenes, as_scenes
 from crownmap.scene.scene import Scene
 
 
 @dataclass(frozen=True)
 class Classified:
-    """The crowns with their species columns (a table for each CRS), and by id their probabilities and features."""
+    """The crowns with our columns (a table for each CRS), and by id their probabilities and features."""
 
     tables: list[gpd.GeoDataFrame]
     probabilities: pd.DataFrame
@@ -67,19 +71,20 @@ def classify_crowns(
     flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
+    allometry: PathLike | Allometry | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     resume_beside: PathLike | None = None,
 ) -> Classified:
-    """Name crowns. Those that share an `indvdID` are parts of one tree and get one answer.
+    """Name and size crowns. Those that share an `indvdID` are parts of one tree and get one answer.
 
     Parameters
     ----------
     inputs : paths or scenes
         Sensor files, folders to search, or what `open_scenes` gave.
     crowns : paths or GeoDataFrames
-        Boxes or outlines, in any CRS. Their columns are kept.
+        Boxes, outlines or points, in any CRS. A point gets the crown that grows from it. Their columns are kept.
     model : path or species model, optional
         By default the bundled one.
     species_list : path, optional
@@ -91,6 +96,8 @@ def classify_crowns(
         sites that it holds, and the others are added to it.
     coverage : float
         The probability that a tree's `taxa_set` holds the truth.
+    allometry : path or allometry, optional
+        What `train_allometry` gave, or its file. By default the bundled one.
     tile_size : float, optional
         The side of a tile, from 10 to 2,000 m. It changes memory, not results.
     workers : int, optional
@@ -108,8 +115,9 @@ def classify_crowns(
     """
     scenes = as_scenes(inputs, skip_damaged=True)
     settings, tops = SpeciesSettings.of(model, species_list, correction, coverage, flora), MeasureTops()
+    sizings = sizings_of(load_allometry(allometry), scenes)
     size = CROWN_TILE_M if tile_size is None else check_tile_size(tile_size)
-    tables = as_crown_tables(crowns, scenes)
+    tables = as_grown_tables(crowns, scenes)
     placed = [(scene, own) for scene, own in zip(scenes, place_crowns(tables, scenes)) if len(own)]
     for scene, _ in placed:
         if obstacle := settings.classifier.obstacle(scene):
@@ -128,7 +136,29 @@ def classify_crowns(
     settings.save_corrections(sites.namings, correction)
     species, probabilities, features = _by_id(named, pd.concat([table[ID] for table in tables]), settings.classifier)
     tables = [with_species(_measured(table, measured), species) for table in _in_scene_crs(tables, placed)]
-    return Classified(tables, probabilities, features, sites.findings(), engine.damaged)
+    stems = _stems(tables, placed, sizings, sites, probabilities)
+    tables = [table.drop(columns=names_of("stem"), errors="ignore").join(stems, on=ID) for table in tables]
+    return Classified(tables, probabilities, features, sites.findings() + sizing_notes(sizings, used), engine.damaged)
+
+
+def _stems(
+    tables: Sequence[gpd.GeoDataFrame],
+    placed: Sequence[tuple[Scene, gpd.GeoDataFrame]],
+    sizings: Mapping[str, Sizing],
+    sites: NamedSites,
+    probabilities: pd.DataFrame,
+) -> pd.DataFrame:
+    """By id, the stem columns of the trees on the imagery. A tree in several parts is sized by its largest."""
+    site_of = {own: scene.site for scene, crowns in placed for own in crowns[ID]}
+    trees = pd.concat(map(pd.DataFrame, tables)).sort_values("area_m2", kind="stable").drop_duplicates(ID, keep="last")
+    parts, lacking = [empty_table("stem")], 0
+    for site, own in trees.groupby(trees[ID].map(site_of).to_numpy()):
+        names = sites.namings[site].scientific_names if site in sites.namings else {}
+        parts.append(sizings[site].columns(own, probabilities, names).set_axis(own[ID]))
+        lacking += int(own["height_m"].isna().sum())
+    if lacking:
+        warn(no_height_note(lacking, len(trees)))
+    return pd.concat(parts)
 
 
 def _by_id(named: Sequence[NamedTrees], order: pd.Series, classifier: Classifier) -> list[pd.DataFrame]:

@@ -15,7 +15,6 @@ from crownmap.engine.tiles import Tile, check_tile_size
 from crownmap.mapping.planning import ground_tiles, zones_key, zones_of
 from crownmap.mapping.zones import Zones
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import SENSORS
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,7 @@ class FindCrowns(Step[gpd.GeoDataFrame]):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return getattr(
-            self.method, "sensors", SENSORS if self.method.describe()["method"] == "detector" else ("chm", "las")
-        )
+        return self.method.sensors
 
     def sensors(self, tile: Tile) -> tuple[str, ...]:
         return self.reads

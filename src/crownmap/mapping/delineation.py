@@ -1,7 +1,8 @@
 """Finding the crowns of an area of any size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import geopandas as gpd
 
@@ -17,9 +18,12 @@ from crownmap.engine.tiles import Tile
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.gaps_in_data import warn_of_partial_reflectance
-from crownmap.mapping.placing import in_one_crs
+from crownmap.mapping.placing import Crowns, in_one_crs
 from crownmap.mapping.zones import Zones, read_zones
-from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.scene.opening import Inputs, Scenes, as_scenes
+
+if TYPE_CHECKING:
+    from crownmap.mapping.given_tops import GivenTops
 
 
 def find_crowns(
@@ -27,6 +31,7 @@ def find_crowns(
     *,
     method: str | Delineator | None = None,
     outlines: bool = False,
+    tops: Crowns | None = None,
     aoi: PathLike | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
@@ -41,6 +46,9 @@ def find_crowns(
         A method's name, or what `delineator` gave. By default the bundled detector.
     outlines : bool
         Give outlines in place of boxes.
+    tops : paths or GeoDataFrames, optional
+        Treetops as points. A crown is grown from each, by a canopy-height method (by default silva2016), and keeps
+        the point's id and columns.
     aoi : path, optional
         Polygons. Only trees whose top lies in one are mapped.
     tile_size : float, optional
@@ -53,11 +61,12 @@ def find_crowns(
     geopandas.GeoDataFrame
         A row for each crown, in the first scene's CRS.
     """
-    scenes, step = as_scenes(inputs), FindCrowns(delineator(method), outlines, tile_size)
+    scenes = as_scenes(inputs)
+    step = FindCrowns(_method(method, tops, scenes), outlines, tile_size)
     zones = read_zones(aoi) if aoi else None
     step.check(scenes)
     with open_engine(scenes, workers=workers) as engine:
-        return in_one_crs([engine.result(step, tile) for tile in _delineated(engine, step, zones, ())])
+        return in_one_crs(list(_tables(engine, step, _delineated(engine, step, zones, ()), zones)))
 
 
 def delineate_to_file(
@@ -66,6 +75,7 @@ def delineate_to_file(
     *,
     method: str | Delineator | None = None,
     outlines: bool = False,
+    tops: Crowns | None = None,
     aoi: PathLike | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
@@ -73,7 +83,7 @@ def delineate_to_file(
 ) -> tuple[int, list[UnreadableFileError]]:
     """Stream crowns to a file, and with `aoi` a table beside it. Returns their number and the damaged files."""
     scenes, target = as_scenes(inputs, skip_damaged=True), check_output(out)
-    step, ground = FindCrowns(delineator(method), outlines, tile_size), MeasureGround()
+    step, ground = FindCrowns(_method(method, tops, scenes), outlines, tile_size), MeasureGround()
     zones = read_zones(aoi) if aoi else None
     protect_inputs([target, _zone_table_path(target)], [aoi or "", *scenes.paths])
     step.check(scenes)
@@ -81,8 +91,8 @@ def delineate_to_file(
     with open_engine(scenes, store_beside(target), workers=workers, scheduler=scheduler) as engine:
         tiles = _delineated(engine, step, zones, [ground] if zones else [])
         with crown_writer(target, (tile.scene.crs for tile in tiles)) as writer:
-            for tile in tiles:
-                writer.write(crowns := engine.result(step, tile))
+            for crowns in _tables(engine, step, tiles, zones):
+                writer.write(crowns)
                 count += len(crowns)
             if zones:
                 from crownmap.mapping.summary import Summary
@@ -92,6 +102,22 @@ def delineate_to_file(
                     summary.add([(tile, engine.result(ground, tile))], engine.result(step, tile))
                 summary.write_zones(_zone_table_path(writer.path))
     return count, engine.damaged
+
+
+def _method(method: str | Delineator | None, tops: Crowns | None, scenes: Scenes) -> Delineator:
+    if tops is None:
+        return delineator(method)
+    from crownmap.mapping.given_tops import GivenTops
+
+    return GivenTops.of(tops, delineator(method or "silva2016"), scenes)
+
+
+def _tables(engine: Engine, step: FindCrowns, tiles: Sequence[Tile], zones: Zones | None) -> Iterator[gpd.GeoDataFrame]:
+    """Each tile's crowns, with the columns of any treetops that they were grown from."""
+    tables = (engine.result(step, tile) for tile in tiles)
+    if "tops" not in step.method.describe():
+        return tables
+    return cast("GivenTops", step.method).with_own_columns(tables, all_expected=not zones)
 
 
 def _delineated(engine: Engine, step: FindCrowns, zones: Zones | None, more: Sequence[Step]) -> list[Tile]:

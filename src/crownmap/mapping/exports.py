@@ -1,6 +1,7 @@
 """What a run writes besides its trees: rasters, gaps, labelled points and a grid."""
 
 import math
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,7 @@ from crownmap.scene.grid import Grid, area, enclosing, overlap
 from crownmap.scene.points import PointSource
 from crownmap.scene.scene import Scene
 
+Tallies = dict[tuple[str, str | None], GridTally]  # by site and CRS
 GRID_SIZES_M = (5.0, 10_000.0)  # a smaller cell holds no stand, nor even a crown
 _NEEDS = {"chm": ("chm", "las"), "terrain": ("las",), "points": ("las",), "gaps": ("chm", "las")}
 _MAX_GRID_CELLS, _MAX_GRID_EXTENT = 1_000_000, 25_000_000  # mapped ones take a kilobyte each, and the others time
@@ -42,10 +44,19 @@ class Exports:
 
     @classmethod
     def of(
-        cls, kinds: str | Iterable[str], grid: float | None, min_height: float, scenes: Sequence[Scene], zones: Zones | None
+        cls,
+        kinds: str | Iterable[str],
+        grid: float | None,
+        min_height: float,
+        scenes: Sequence[Scene],
+        zones: Zones | None,
     ) -> "Exports":
         """Refuse, before any work, what these scenes cannot give."""
-        words = (word.strip().casefold() for kind in ([kinds] if isinstance(kinds, str) else kinds) for word in kind.split(","))
+        words = (
+            word.strip().casefold()
+            for kind in ([kinds] if isinstance(kinds, str) else kinds)
+            for word in kind.split(",")
+        )
         exports = cls(tuple(dict.fromkeys(words)), grid, min_height, scenes)
         for kind in exports.kinds:
             if kind not in _NEEDS:
@@ -55,7 +66,9 @@ class Exports:
                 names = some(scene.name for scene in scenes)
                 raise CrownmapError(f"--export {kind} needs {files}, and {names} has none. Add them, or leave it out.")
         if grid is not None and not GRID_SIZES_M[0] <= grid <= GRID_SIZES_M[1]:
-            raise CrownmapError(f"A grid's cells must be from {GRID_SIZES_M[0]:g} to {GRID_SIZES_M[1]:,g} m, not {grid:g}.")
+            raise CrownmapError(
+                f"A grid's cells must be from {GRID_SIZES_M[0]:g} to {GRID_SIZES_M[1]:,g} m, not {grid:g}."
+            )
         for sheet in exports.sheets if grid or exports.kinds else ():
             exports._check_size(sheet, zones)
         return exports
@@ -93,8 +106,8 @@ class Exports:
         names = [sheet.file(kind) for kind in rasters for sheet in self.sheets]
         return [*names, *["gaps.gpkg"] * ("gaps" in self.kinds), *self._point_files.values()]
 
-    def tallies(self, tiles: Sequence[Tile]) -> dict[tuple[str, str | None], GridTally]:
-        """By site and CRS, an empty tally on a grid that covers its tiles; none without a grid."""
+    def tallies(self, tiles: Sequence[Tile]) -> Tallies:
+        """For each sheet an empty tally, on a grid that covers its tiles; none without a grid."""
         tallies = {}
         for sheet in self.sheets:
             if self.grid and (own := list(filter(sheet.holds, tiles))):
@@ -102,9 +115,7 @@ class Exports:
                 tallies[sheet.site, sheet.crs] = GridTally(Grid.covering(bounds, self.grid), sheet.crs)
         return tallies
 
-    def write(
-        self, engine: Engine, tiles: Sequence[Tile], tallies: dict[tuple[str, str | None], GridTally], folder: Path
-    ) -> None:
+    def write(self, engine: Engine, tiles: Sequence[Tile], tallies: Tallies, folder: Path) -> None:
         """Write the rasters, the gaps and the filled `tallies`, once the engine has completed `steps`."""
         for step in self.steps:
             if isinstance(step, FindGaps):
@@ -116,11 +127,15 @@ class Exports:
             if tally := tallies.get((sheet.site, sheet.crs)):
                 tally.write(folder / sheet.file("grid"))
 
-    def label_points(
-        self, engine: Engine, tiles: Sequence[Tile], trees_of: Callable[[Tile], gpd.GeoDataFrame]
-    ) -> dict[str, Path]:
-        """By its name in the run folder, where the store holds each labelled file. `trees_of` gives numbered crowns."""
-        cores, windows = (shapely.STRtree([shapely.box(*getattr(t, part)) for t in tiles]) for part in ("core", "window"))
+    def write_points(
+        self, engine: Engine, tiles: Sequence[Tile], trees_of: Callable[[Tile], gpd.GeoDataFrame], folder: Path
+    ) -> None:
+        """Write the point files that tiles touch. `trees_of` gives a tile's numbered crowns."""
+        if not self._point_files:
+            return
+        cores, windows = (
+            shapely.STRtree([shapely.box(*getattr(t, part)) for t in tiles]) for part in ("core", "window")
+        )
 
         def near(index: shapely.STRtree, source: PointSource, scene: Scene) -> list[Tile]:
             touched = sorted(index.query(shapely.box(*source.bounds(scene.crs))))
@@ -136,4 +151,6 @@ class Exports:
             for source in scene.sources
             if isinstance(source, PointSource) and source.path in self._point_files and near(cores, source, scene)
         }
-        return dict(zip(files, label_files(engine, (job(*own) for own in files.values()), len(files)))) if files else {}
+        for name, kept in zip(files, label_files(engine, (job(*own) for own in files.values()), len(files))):
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.move(kept, folder / name)

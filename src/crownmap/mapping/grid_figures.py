@@ -35,7 +35,8 @@ class GridTally:
         rows, columns = self._cell_of(*cells.grid.centres(np.arange(cells.grid.height), np.arange(cells.grid.width)))
         (rows, down), (columns, across) = (np.unique(own, return_index=True) for own in (rows, columns))
         counts = {
-            name: np.add.reduceat(np.add.reduceat(mask, across, 1, np.int32), down, 0).ravel() * cells.grid.resolution**2
+            name: np.add.reduceat(np.add.reduceat(mask, across, 1, np.int32), down, 0).ravel()
+            * cells.grid.resolution**2
             for name, mask in (("mapped_m2", cells.mapped), ("canopy_m2", cells.tall))
         }
         self._ground.append(pd.DataFrame(counts, (rows[:, None] * self.grid.width + columns).ravel()))
@@ -44,7 +45,9 @@ class GridTally:
         """Count crowns with their `tree_sums` and their classes' probabilities, if any, row for row."""
         rows, columns = self._cell_of(crowns["top_x"].to_numpy(), crowns["top_y"].to_numpy())
         cell, heights = rows * self.grid.width + columns, crowns["height_m"].to_numpy()
-        own = sums.assign(canopy_m2=np.where(np.isnan(heights), crown_ground(crowns), 0) if np.isnan(heights).any() else 0)
+        own = sums.assign(
+            canopy_m2=np.where(np.isnan(heights), crown_ground(crowns), 0) if np.isnan(heights).any() else 0
+        )
         if len(probabilities):
             taxa = probabilities.drop(columns=OTHER, errors="ignore").add_prefix(_TAXON).set_axis(own.index)
             own = own.join(taxa.mul(own["living"], axis=0).astype(np.float32))

@@ -45,7 +45,9 @@ class PointJob:
     stamps: Sequence[FileStamp]
 
     @classmethod
-    def of(cls, engine: Engine, source: PointSource, scene: Scene, crowns: gpd.GeoDataFrame, floor: float) -> "PointJob":
+    def of(
+        cls, engine: Engine, source: PointSource, scene: Scene, crowns: gpd.GeoDataFrame, floor: float
+    ) -> "PointJob":
         near, tops = scene.only(["las"]).near(source.bounds(scene.crs)), crowns[["top_x", "top_y"]].to_numpy(float)
         stamps = [engine.stamp(own) for own in near.sources]
         return cls(source, near, crowns.geometry.to_numpy(), tops, crowns[TREE_ID].to_numpy(), floor, stamps)
@@ -63,7 +65,9 @@ def label_files(engine: Engine, jobs: Iterator[PointJob], count: int) -> list[Pa
     with task("Labelling points", count) as advance:
         while len(paths) < count:
             # A few at a time, so that not all crowns are in memory together.
-            batch = [(job, engine.store.points / f"{job.key}.laz") for _, job in zip(range(2 * engine.workers.count), jobs)]
+            batch = [
+                (job, engine.store.points / f"{job.key}.laz") for _, job in zip(range(2 * engine.workers.count), jobs)
+            ]
             pending = [(job, path) for job, path in batch if not path.exists()]
             for _ in engine.workers.each(_write_labelled, None, pending, long=False):
                 advance(1)
@@ -90,7 +94,9 @@ def _write_labelled(_: None, item: tuple[PointJob, Path]) -> None:
         except laspy.LaspyException as error:
             raise UnreadableFileError(job.source.path, str(error)) from error
         except lazrs.LazrsError as error:
-            raise CrownmapError(f"Cannot copy {job.source.path}: {error}. Check the file and the free space.") from error
+            raise CrownmapError(
+                f"Cannot copy {job.source.path}: {error}. Check the file and the free space."
+            ) from error
 
 
 def _with_tree_id(given: Any) -> Any:
@@ -125,7 +131,9 @@ def _labelled(points: Any, trees: np.ndarray, header: Any) -> Any:
 
 def _trees_of(points: Any, job: PointJob, blocks: Any) -> np.ndarray:
     trees = np.zeros(len(points), np.uint32)
-    may_be = np.flatnonzero(~np.isin(np.asarray(points.classification), _NOT_TREES) & (np.asarray(points.withheld) == 0))
+    may_be = np.flatnonzero(
+        ~np.isin(np.asarray(points.classification), _NOT_TREES) & (np.asarray(points.withheld) == 0)
+    )
     x, y, z = (np.asarray(values)[may_be] for values in (points.x, points.y, points.z))
     if job.source.crs and job.scene.crs and job.source.crs != job.scene.crs:
         x, y = transformer(job.source.crs, job.scene.crs).transform(x, y)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 
 from crownmap.base.companions import per_crs_files, sidecars
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import write_json
+from crownmap.base.files import files_in, write_json
 from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE, checksum
 
 CORRECTION_FILE = "site-correction.json"
+POINTS_FOLDER = "points"
 STORE_FOLDER = ".crownmap"
 _UNFINISHED = Path(STORE_FOLDER, "replacing.json")  # vouches for both runs' files while one takes the other's place
 _COPYING_NS = 50_000_000  # copying or checking out a folder spreads its files' times by about this much
@@ -58,7 +60,10 @@ class Earlier:
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing files of these names would lose anything."""
+        names = list(names)
         in_the_way = [name for name in names if (self.folder / name).exists() and name not in self.intact]
+        if (self.folder / POINTS_FOLDER).is_file() and any("/" in name for name in names):
+            in_the_way.append(POINTS_FOLDER)
         if in_the_way:
             name = in_the_way[0]
             why = "was changed after the run that wrote it" if name in self.changed else "was not written by a run"
@@ -70,19 +75,23 @@ class Earlier:
 
     def make_way(self, scratch: Path, spared: Collection[str]) -> None:
         """Delete the earlier run, but for the files `spared`, so that the files in `scratch` can move in."""
-        incoming = {file.name: file for file in scratch.iterdir()}
+        incoming = files_in(scratch)
         self.check(incoming)
         if kept := sorted(self.changed - set(spared)):
             warn(f"{some(kept, 6)} in {self.folder} belong to an earlier run. They were changed, so they are kept.")
         outgoing = sorted(self.intact - set(spared), key=lambda name: name != RECORD_FILE)
         hashes: dict[str, list[str]] = {}
-        for file in (*incoming.values(), *(self.folder / name for name in outgoing)):
-            hashes.setdefault(file.name, []).append(file_hash(file))
+        for folder, names in ((scratch, incoming), (self.folder, outgoing)):
+            for name in names:
+                hashes.setdefault(name, []).append(file_hash(folder / name))
         write_json(self.folder / _UNFINISHED, hashes)
         # The earlier record goes first and ours arrives last, so that none vouches for another's files.
         for name in dict.fromkeys([*outgoing, *incoming]):
             for file in (self.folder / name, *sidecars(self.folder / name)):
                 file.unlink(missing_ok=True)
+        if any(name.startswith(f"{POINTS_FOLDER}/") for name in outgoing):
+            with suppress(OSError):  # it holds other files too
+                (self.folder / POINTS_FOLDER).rmdir()
 
     def replaced(self) -> None:
         """Call once the new files are in place."""
@@ -98,8 +107,9 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _present(folder: Path, names: Iterable[str]) -> list[str]:
-    """Those that are files of the folder itself: a record may come from anywhere."""
-    return [name for name in names if Path(name).name == name and (folder / name).is_file()]
+    """Those that are files of the folder itself or of its points: a record may come from anywhere."""
+    own = (name for name in names if Path(name).name == name.removeprefix(f"{POINTS_FOLDER}/"))
+    return [name for name in own if (folder / name).is_file()]
 
 
 def _by_hash(folder: Path, hashes: dict[str, list[str]]) -> dict[str, bool]:

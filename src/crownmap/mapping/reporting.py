@@ -14,12 +14,15 @@ from crownmap.crowns.columns import ID, conformed, our_columns
 from crownmap.crowns.probabilities import read_probabilities
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.tiles import Tile
+from crownmap.inventory.allometry import load_allometry
+from crownmap.inventory.stand import tree_sums
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.feature_steps import MeasureTops, ReadFeatures
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
 from crownmap.mapping.planning import CROWN_TILE_M, Placed, crown_tiles, ground_tiles
 from crownmap.mapping.run_record import now
+from crownmap.mapping.sizing import sizings_of
 from crownmap.mapping.summary import Stand
 from crownmap.report.map_page import MAX_CROWNS, MapPage, Provenance, StandFacts
 from crownmap.scene.opening import Inputs, as_scenes
@@ -42,7 +45,7 @@ def write_report(
         page = MapPage(classifier.scientific_names | _own_names(placed), classifier.typical_reflectance())
         with open_engine(scenes) as engine:
             views, stand = engine.despite_damage(lambda: _drawn(engine, placed, classifier, chances, page))
-            facts = StandFacts(stand.figures(), stand.taxa(), stand.height_histogram())
+            facts = StandFacts(stand.figures(), stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             sites, damaged = sorted({scene.site for scene in scenes}), [str(error.path) for error in engine.damaged]
             made = Provenance(now(), sites, list(map(str, scenes.paths)), warnings, damaged_files=damaged)
             with atomic(out) as scratch:
@@ -66,9 +69,13 @@ def _drawn(
     heights, reflectance = _under(engine, under_crowns, classifier, sum(len(own) for _, own in placed) <= MAX_CROWNS)
     for part in (part for tile in tiles for part in engine.result(ground, tile)):
         stand.add_ground(part)
+    sizings = sizings_of(load_allometry(), engine.scenes)
     for scene, own in placed:
         page.add(views.of(scene), own, chances, reflectance)
         stand.add_crowns(own, heights.reindex(own[ID]).isna().to_numpy())
+        if "dbh_cm" in our_columns(own):  # which allometry sized them is unknown, so the bundled one's error serves
+            whole = own.drop_duplicates(ID)
+            stand.add_stems(whole, tree_sums(whole, sizings[scene.site].site_sd))
         trees = _species_columns(own[own[ID].isin(chances.index)])
         # Where the probabilities came from is unknown here, so the intervals are those of a new site.
         stand.add_names(trees, chances.loc[trees.index], departure=1)

@@ -1,28 +1,35 @@
 """The whole chain: from inputs to crowns, their species and a run folder."""
 
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from crownmap.base.errors import collected_warnings, some, warn
+from crownmap.base.errors import CrownmapError, collected_warnings, some, warn
 from crownmap.base.files import PathLike, check_suffix, protect_inputs
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import CONTEXT_M
 from crownmap.classify.settings import SpeciesSettings
-from crownmap.delineate.method import Delineator
+from crownmap.delineate.canopy_methods import CanopyMethod
+from crownmap.delineate.method import MIN_TREE_HEIGHT, Delineator
 from crownmap.delineate.methods import delineator
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.keys import FileStamp
+from crownmap.inventory.allometry import Allometry, load_allometry
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.exports import Exports
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.replacing import STORE_FOLDER, Earlier
 from crownmap.mapping.run_folder import Mapped, RunFolder
 from crownmap.mapping.run_record import RunRecord
 from crownmap.mapping.sites import name_sites
+from crownmap.mapping.sizing import sizing_notes, sizings_of
 from crownmap.mapping.summary import Stand
-from crownmap.mapping.zones import Zones, read_zones
+from crownmap.mapping.zones import read_zones
 from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.scene.scene import Scene
+from crownmap.scene.source import MAX_TREE_HEIGHT
 
 _CROWN_REACH_M = 30.0  # the furthest that a found crown extends from its top
 
@@ -39,6 +46,10 @@ def map_trees(
     flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
+    min_height: float | None = None,
+    allometry: PathLike | Allometry | None = None,
+    grid: float | None = None,
+    export: str | Iterable[str] = (),
     aoi: PathLike | None = None,
     file_format: str = "gpkg",
     tile_size: float | None = None,
@@ -46,10 +57,10 @@ def map_trees(
     scheduler: str | None = None,
     note: str = "",
 ) -> dict[str, Any]:
-    """Find and name every tree, and fill a folder with the map, its tables and a report.
+    """Find, name and size every tree, and fill a folder with the map, its tables and a report.
 
     A run that was interrupted, or that has gained tiles, does only what is left. One that differs only in how trees
-    are named reads no pixels.
+    are named or sized, or in its grid, reads no pixels.
 
     Parameters
     ----------
@@ -74,6 +85,15 @@ def map_trees(
         sites that it holds, and the others are added to it.
     coverage : float
         The probability that a tree's `taxa_set` holds the truth.
+    min_height : float, optional
+        Metres under which a crown is no tree, and the canopy is no cover but a gap. By default 2 for cover and gaps,
+        and every crown that the method finds is a tree.
+    allometry : path or allometry, optional
+        What `train_allometry` gave, or its file. By default the bundled one.
+    grid : float, optional
+        The side in metres of the cells of `grid.tif`, which has a band for each stand figure.
+    export : str or iterable of str
+        Any of 'chm', 'terrain', 'points' and 'gaps', for `chm.tif`, `terrain.tif`, `points/*.laz` and `gaps.gpkg`.
     aoi : path, optional
         Polygons. Only trees whose top lies in one are mapped, and `aoi.csv` has each one's figures.
     file_format : {'gpkg', 'parquet'}
@@ -93,20 +113,25 @@ def map_trees(
         The run's record, which is also `run.json`.
     """
     with collected_warnings() as warnings:
-        scenes, crowns = as_scenes(inputs, skip_damaged=True), FindCrowns(delineator(method), outlines, tile_size)
+        scenes, sizes = as_scenes(inputs, skip_damaged=True), load_allometry(allometry)
+        crowns = FindCrowns(_reaching(delineator(method), min_height, scenes), outlines, tile_size)
         zones = read_zones(aoi) if aoi else None
         settings = SpeciesSettings.of(species_model, species_list, correction, coverage, flora, species)
         crowns.check(scenes)
         crowns_file = check_suffix(Path(out, f"crowns.{file_format}"), ".gpkg", ".parquet").name
-        folder = RunFolder(Path(out), crowns_file, settings, correction, zones)
-        given = [*filter(None, (species_list, aoi)), *scenes.paths]
+        exports = Exports.of(export, grid, min_height or MIN_TREE_HEIGHT, scenes, zones)
+        folder = RunFolder(Path(out), crowns_file, settings, correction, zones, exports)
+        given = [
+            *filter(None, (species_list, aoi, None if isinstance(allometry, Allometry) else allometry)),
+            *scenes.paths,
+        ]
         protect_inputs([folder.path / name for name in folder.names], given)
         with open_engine(scenes, folder.path / STORE_FOLDER, workers=workers, scheduler=scheduler, keep=True) as engine:
             earlier = Earlier.of(folder.path)
             earlier.check(folder.names)
             protect_inputs([folder.path / name for name in earlier.intact], given)
-            mapped = engine.despite_damage(lambda: _one_pass(engine, crowns, settings, zones))
-            findings = mapped.sites.findings()
+            mapped = engine.despite_damage(lambda: _one_pass(engine, crowns, folder, sizes, min_height))
+            findings = mapped.sites.findings() + sizing_notes(mapped.sizings, engine.scenes)
             _explain_missing_species(engine, settings.classifier)
 
             def record_of(stand: Stand) -> RunRecord:
@@ -118,6 +143,12 @@ def map_trees(
                     crowns_file=crowns_file,
                     classification=settings.record(),
                     delineation={**crowns.method.describe(), "outlines": outlines},
+                    inventory={
+                        "allometry": sizes.describe(),
+                        "min_height": min_height,
+                        "grid": grid,
+                        "export": exports.kinds,
+                    },
                     species_list=FileStamp.of(Path(species_list)) if species_list else None,
                     aoi=FileStamp.of(Path(aoi)) if aoi else None,
                     findings=findings,
@@ -133,11 +164,27 @@ def map_trees(
     return record.as_json()
 
 
-def _one_pass(engine: Engine, crowns: FindCrowns, settings: SpeciesSettings, zones: Zones | None) -> Mapped:
-    tiles = crowns.tiles(engine, zones, buffer=_CROWN_REACH_M + CONTEXT_M)
-    views = Views(engine.scenes, tiles)
-    sites = name_sites(engine, tiles, settings, crowns, [MeasureGround(), views.step])
-    return Mapped(engine, tiles, crowns, sites, views)
+def _reaching(method: Delineator, min_height: float | None, scenes: Sequence[Scene]) -> Delineator:
+    """The method, finding trees down to `min_height`. Higher limits apply to its table, so they find no crowns anew."""
+    if min_height is None:
+        return method
+    if not 0 < min_height < MAX_TREE_HEIGHT:
+        raise CrownmapError(f"The least height must be above 0 and under {MAX_TREE_HEIGHT:g} m, not {min_height:g}.")
+    if not any(scene.has_height for scene in scenes):
+        raise CrownmapError("--min-height needs heights. Add a CHM or LAS file, or leave it out.")
+    return (
+        replace(method, min_height=min(min_height, method.min_height)) if isinstance(method, CanopyMethod) else method
+    )
+
+
+def _one_pass(
+    engine: Engine, crowns: FindCrowns, folder: RunFolder, allometry: Allometry, min_height: float | None
+) -> Mapped:
+    tiles = crowns.tiles(engine, folder.zones, buffer=_CROWN_REACH_M + CONTEXT_M)
+    views, exports = Views(engine.scenes, tiles), folder.exports
+    more = [MeasureGround(exports.min_height), views.step, *exports.steps]
+    sites = name_sites(engine, tiles, folder.settings, crowns, more)
+    return Mapped(engine, tiles, crowns, sites, views, sizings_of(allometry, engine.scenes), min_height)
 
 
 def _explain_missing_species(engine: Engine, classifier: Classifier) -> None:

@@ -1,12 +1,17 @@
 """Writing a run's finished tiles as its crowns, tables, report and record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
+import geopandas as gpd
+import numpy as np
 import pandas as pd
 
-from crownmap.base.files import PathLike, staged, write_json
+from crownmap.base.errors import warn
+from crownmap.base.files import PathLike, files_in, staged, write_json
 from crownmap.base.progress import task
 from crownmap.base.tables import write_table
 from crownmap.classify.features import feature_table
@@ -16,9 +21,13 @@ from crownmap.crowns.probabilities import write_probabilities
 from crownmap.crowns.writing import crown_writer
 from crownmap.engine.engine import Engine
 from crownmap.engine.tiles import Tile
-from crownmap.mapping.cover import MeasureGround
+from crownmap.inventory.stand import tree_sums
+from crownmap.inventory.stems import Sizing, no_height_note
+from crownmap.mapping.cover import MapGround, MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.exports import Exports, Tallies
 from crownmap.mapping.pictures import Views
+from crownmap.mapping.point_exports import TREE_ID
 from crownmap.mapping.replacing import CORRECTION_FILE, Earlier, file_hash
 from crownmap.mapping.run_record import RECORD_FILE, RunRecord
 from crownmap.mapping.sites import NamedSites, with_species
@@ -30,13 +39,20 @@ from crownmap.report.qgis import style_by_name
 
 @dataclass(frozen=True)
 class Mapped:
-    """A finished pass over the pixels: all that a run folder is made from."""
+    """A finished pass over the pixels: all that a run folder is made from. `sizings` are by site."""
 
     engine: Engine
     tiles: Sequence[Tile]
     crowns: FindCrowns
     sites: NamedSites
     views: Views
+    sizings: Mapping[str, Sizing]
+    min_height: float | None
+
+    def trees(self, tile: Tile) -> gpd.GeoDataFrame:
+        """A tile's crowns, but for those known to be lower than `min_height`."""
+        crowns = self.engine.result(self.crowns, tile)
+        return crowns[~(crowns["height_m"] < self.min_height)] if self.min_height else crowns
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,7 @@ class RunFolder:
     settings: SpeciesSettings
     correction: PathLike | bool
     zones: Zones | None
+    exports: Exports
 
     @property
     def _spared(self) -> list[str]:
@@ -60,7 +77,7 @@ class RunFolder:
         """The files that the run will write, as far as that is known before it."""
         names = [self.crowns_file, "probabilities.csv", "species.csv", "report.html", RECORD_FILE]
         names += ["aoi.csv"] * bool(self.zones) + [CORRECTION_FILE] * self.settings.correct
-        return [name for name in names if name != CORRECTION_FILE or name not in self._spared]
+        return [name for name in names if name != CORRECTION_FILE or name not in self._spared] + self.exports.names
 
     def write(self, mapped: Mapped, record_of: Callable[[Stand], RunRecord]) -> RunRecord:
         """Fill the folder, in place of an earlier run."""
@@ -69,7 +86,13 @@ class RunFolder:
         spectra = pd.concat([pd.DataFrame(), *(naming.typical_reflectance() for naming in namings.values())])
         page = MapPage(names, spectra[~spectra.index.duplicated()])
         with staged(self.path) as scratch:
-            _write_trees(mapped, scratch / self.crowns_file, summary, page)
+            tallies = self.exports.tallies(mapped.tiles)
+            first_ids = _write_trees(
+                mapped, scratch / self.crowns_file, summary, page, tallies, "points" in self.exports.kinds
+            )
+            if (sums := summary.whole.sums) is not None and sums["unmeasured"]:
+                warn(no_height_note(int(sums["unmeasured"]), summary.whole.trees))
+            self.exports.write(mapped.engine, mapped.tiles, tallies, scratch)
             stand, record = summary.whole, record_of(summary.whole)
             if namings:
                 taxa = stand.taxa().round(5).reset_index(names="taxonID")
@@ -78,10 +101,11 @@ class RunFolder:
                     self.settings.save_corrections(namings, scratch / CORRECTION_FILE)
             if self.zones:
                 summary.write_zones(scratch / "aoi.csv")
-            facts = StandFacts(record.summary, stand.taxa(), stand.height_histogram())
+            facts = StandFacts(record.summary, stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             pictures = mapped.views.pictures(mapped.engine)
             page.write(scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record))
-            record = replace(record, outputs={file.name: file_hash(file) for file in sorted(scratch.iterdir())})
+            self.exports.write_points(mapped.engine, mapped.tiles, partial(_numbered, mapped, first_ids), scratch)
+            record = replace(record, outputs={name: file_hash(scratch / name) for name in files_in(scratch)})
             write_json(scratch / RECORD_FILE, record.as_json())
             earlier = Earlier.of(self.path)
             earlier.make_way(scratch, self._spared)
@@ -89,24 +113,45 @@ class RunFolder:
         return record
 
 
-def _write_trees(mapped: Mapped, path: Path, summary: Summary, page: MapPage) -> None:
-    """Stream every tile to the crown file and the probability table, counting it for the summary and the page."""
+def _numbered(mapped: Mapped, first_ids: Mapping[Tile, int], tile: Tile) -> gpd.GeoDataFrame:
+    trees = mapped.trees(tile)
+    return trees.assign(**{TREE_ID: first_ids[tile] + np.arange(len(trees))})
+
+
+def _write_trees(
+    mapped: Mapped, path: Path, summary: Summary, page: MapPage, tallies: Tallies, numbered: bool
+) -> dict[Tile, int]:
+    """Stream every tile to the crown file and the probability table, counting it for the summary, grid and page.
+
+    Returns the number of each tile's first tree.
+    """
     engine, table, nothing = mapped.engine, path.with_name("probabilities.csv"), pd.DataFrame()
     write_probabilities(nothing, table)
-    systems = (tile.scene.crs for tile in mapped.tiles)
+    systems, first_ids = (tile.scene.crs for tile in mapped.tiles), {}
     with crown_writer(path, systems) as writer, task("Writing", len(mapped.tiles)) as advance:
         for tiles, named in mapped.sites.batches(mapped.tiles):
-            found = pd.concat([engine.result(mapped.crowns, tile) for tile in tiles], ignore_index=True)
-            crowns = with_species(found, named.species if named else empty_table("species"))
-            writer.write(crowns)
-            summary.add([(tile, engine.result(MeasureGround(), tile)) for tile in tiles], crowns, named)
+            scene, parts, first = tiles[0].scene, list(map(mapped.trees, tiles)), summary.whole.trees + 1
+            first_ids |= dict(zip(tiles, accumulate(map(len, parts), initial=first)))
+            crowns = with_species(
+                pd.concat(parts, ignore_index=True), named.species if named else empty_table("species")
+            )
             probabilities = named.probabilities.loc[crowns[ID]] if named else nothing
+            sizing = mapped.sizings[scene.site]
+            crowns = crowns.join(sizing.columns(crowns, probabilities, named.naming.scientific_names if named else {}))
+            writer.write(crowns.assign(**{TREE_ID: first + np.arange(len(crowns))}) if numbered else crowns)
+            sums = tree_sums(crowns, sizing.site_sd)
+            summary.add([(tile, engine.result(MeasureGround(), tile)) for tile in tiles], crowns, named, sums)
+            if tally := tallies.get((scene.site, scene.crs)):
+                tally.add_trees(crowns, sums, probabilities)
+                for tile in tiles:
+                    tally.add_ground(engine.result(MapGround(), tile))
             write_probabilities(probabilities, table, append=True)
             reflectance = feature_table(named.samples)[0] if named else nothing
-            page.add(mapped.views.of(tiles[0].scene), crowns, probabilities, reflectance)
+            page.add(mapped.views.of(scene), crowns, probabilities, reflectance)
             advance(len(tiles))
     if path.suffix == ".gpkg":
         style_by_name(path, page.names)
+    return first_ids
 
 
 def _provenance(record: RunRecord) -> Provenance:
@@ -119,5 +164,9 @@ def _provenance(record: RunRecord) -> Provenance:
         crowns_file=record.crowns_file,
         damaged_files=record.damaged_files,
         note=record.note,
-        steps={"delineation": record.delineation, "classification": record.classification},
+        steps={
+            "delineation": record.delineation,
+            "classification": record.classification,
+            "inventory": record.inventory,
+        },
     )

@@ -14,7 +14,9 @@ import shapely
 from crownmap.base.tables import write_table
 from crownmap.crowns.table import ID
 from crownmap.engine.tiles import Tile
-from crownmap.mapping.cover import WHOLE_AREA, Ground, ground_under
+from crownmap.flora.taxonomy import OTHER
+from crownmap.inventory.stand import DBH_CLASSES, shannon, stand_figures, top_heights
+from crownmap.mapping.cover import WHOLE_AREA, Ground, crown_ground
 from crownmap.mapping.planning import zones_of
 from crownmap.mapping.zones import Zones
 from crownmap.score.shares import ShareTally
@@ -38,6 +40,8 @@ class Stand:
     shares: ShareTally = field(default_factory=ShareTally)
     likeliest: Counter = field(default_factory=Counter)
     named: Counter = field(default_factory=Counter)
+    living_heights: Counter = field(default_factory=Counter)
+    sums: pd.Series | None = None  # of `tree_sums`; None where stems were not sized
 
     def add_ground(self, ground: Ground) -> None:
         self.mapped_m2 += ground.mapped_m2
@@ -46,9 +50,15 @@ class Stand:
     def add_crowns(self, crowns: gpd.GeoDataFrame, unmeasured: np.ndarray) -> None:
         """Count trees. Where there is no canopy height, cover is the area of these `unmeasured` ones, each whole."""
         self.trees += len(crowns)
-        self.canopy_m2 += ground_under(crowns[unmeasured]) if unmeasured.any() else 0
+        self.canopy_m2 += crown_ground(crowns[unmeasured]).sum() if unmeasured.any() else 0
         if "height_m" in crowns:
-            self.heights.update((crowns["height_m"].dropna() * 10).round().astype(int).value_counts().to_dict())
+            self.heights.update(_decimetres(crowns["height_m"]))
+
+    def add_stems(self, crowns: gpd.GeoDataFrame, sums: pd.DataFrame) -> None:
+        """Count the crowns' `tree_sums`."""
+        self.sums = sums.sum() + (0 if self.sums is None else self.sums)
+        if "height_m" in crowns:
+            self.living_heights.update(_decimetres(crowns["height_m"][sums["living"].to_numpy() > 0]))
 
     def add_names(self, species: pd.DataFrame, probabilities: pd.DataFrame, departure: float) -> None:
         """Count named trees. Both tables have the same rows."""
@@ -73,10 +83,26 @@ class Stand:
             "height_median_m": metres[np.searchsorted(counts.cumsum(), counts.sum() / 2)] if len(counts) else np.nan,
             "height_max_m": metres[-1] if len(counts) else np.nan,
             "dead_trees": self.dead if self.judged else np.nan,
+            **self._stem_figures(),
         }
         return {
             name: None if np.isnan(value) else round(np.asarray(value).item(), 4) for name, value in figures.items()
         }
+
+    def _stem_figures(self) -> dict[str, float]:
+        if self.sums is None:
+            return {}
+        hectares, taxa = np.array([self.mapped_m2 / 1e4]), self.shares.expected.drop(OTHER, errors="ignore")
+        heights, counts = np.array(list(self.living_heights.items()), int).reshape(-1, 2).T
+        return {
+            "top_height_m": top_heights(0 * counts, heights / 10, counts, hectares)[0],
+            "species_diversity": shannon(taxa.to_numpy(float)[None])[0],
+            **stand_figures(self.sums.to_frame().T, hectares).iloc[0].to_dict(),
+        }
+
+    def diameter_histogram(self) -> list[int]:
+        """Living trees in each class of diameter, up to the last that has any."""
+        return [] if self.sums is None else np.trim_zeros(self.sums[DBH_CLASSES].astype(int).tolist(), "b")
 
     def taxa(self) -> pd.DataFrame:
         """Each taxon's share of the living trees with its interval, and its trees as three ways of counting give them.
@@ -96,6 +122,10 @@ class Stand:
         return np.bincount(steps, list(self.heights.values())).astype(int).tolist()
 
 
+def _decimetres(heights: pd.Series) -> dict[int, int]:
+    return (heights.dropna() * 10).round().astype(int).value_counts().to_dict()
+
+
 class Summary:
     """A `Stand` for the whole area and for each zone."""
 
@@ -108,9 +138,13 @@ class Summary:
         return self.stands[WHOLE_AREA]
 
     def add(
-        self, tiles: Sequence[tuple[Tile, list[Ground]]], crowns: gpd.GeoDataFrame, named: "NamedTrees | None" = None
+        self,
+        tiles: Sequence[tuple[Tile, list[Ground]]],
+        crowns: gpd.GeoDataFrame,
+        named: "NamedTrees | None" = None,
+        sums: pd.DataFrame | None = None,
     ) -> None:
-        """Count some tiles' ground and their crowns, each in the zones that hold its top."""
+        """Count some tiles' ground and their crowns, with any `tree_sums`, each in the zones that hold its top."""
         x, y = crowns["top_x"].to_numpy(), crowns["top_y"].to_numpy()
         members = {WHOLE_AREA: np.ones(len(crowns), bool)}
         for tile, ground in tiles:
@@ -121,6 +155,8 @@ class Summary:
         for zone, inside in members.items():
             own = crowns[inside]
             self.stands[zone].add_crowns(own, own["height_m"].isna().to_numpy())
+            if sums is not None:
+                self.stands[zone].add_stems(own, sums[inside])
             if named:
                 self.stands[zone].add_names(own, named.probabilities.loc[own[ID]], named.naming.departure)
 

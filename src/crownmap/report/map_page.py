@@ -32,16 +32,17 @@ _FULL_REFLECTANCE = 0.8  # no canopy is brighter
 # An outline's stair steps would triple the page's size, so rings of more corners than this lose steps under this size.
 _PLAIN_CORNERS, _STAIR_STEP_M = 12, 0.48
 _GROUPINGS = ("Name", "Likeliest species", "Genus", "Leaf type")
-_FACTS = names_of("crown", "species")
+_FACTS = names_of("crown", "species", "stem")
 
 
 @dataclass(frozen=True)
 class StandFacts:
-    """What the page says beside the map. `taxa` is `Stand.taxa`, and `heights` counts trees by two metres."""
+    """What the page says beside the map. `taxa` is `Stand.taxa`; the lists count trees by 2 m and by 10 cm."""
 
     figures: Mapping[str, float | None]
     taxa: pd.DataFrame
     heights: list[int]
+    diameters: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class MapPage:
             "ring": _rings(crowns, view.bounds),
             "area": np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"]).astype(float).round(1),
             "height": facts["height_m"],
+            "dbh": facts["dbh_cm"],
             "taxon": [-1 if pd.isna(code) else self._place(code) for code in facts["taxonID"].tolist()],
             **dict(zip(_GROUPINGS, groups)),
             "confidence": facts["probability"],

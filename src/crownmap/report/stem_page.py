@@ -23,7 +23,9 @@ def write_stem_scores(path: Path, scores: StemScores, plots: np.ndarray) -> None
     shown = scores.stems["plot"].value_counts().index[:_MOST_PLOTS].sort_values()
     figures = {"errors": _errors_figure(scores), "maps": _plots_figure(scores, {plot: plots[plot] for plot in shown})}
     pictures = {name: figure_url(figure) for name, figure in figures.items()}
-    write_page(path, "stem_scores.html", summary=scores.summary(), findings=scores.findings, shown=len(shown), **pictures)
+    write_page(
+        path, "stem_scores.html", summary=scores.summary(), findings=scores.findings, shown=len(shown), **pictures
+    )
 
 
 def _errors_figure(scores: StemScores) -> Figure:
@@ -62,11 +64,16 @@ def _draw_plot(axes: Axes, shape: shapely.Geometry, stems: pd.DataFrame, crowns:
     corner = np.array(shape.bounds[:2])
 
     def rings(shapes: np.ndarray) -> list[np.ndarray]:
-        return [shapely.get_coordinates(ring) - corner for ring in shapely.get_exterior_ring(shapely.get_geometry(shapes, 0))]
+        return [
+            shapely.get_coordinates(ring) - corner
+            for ring in shapely.get_exterior_ring(shapely.get_geometry(shapes, 0))
+        ]
 
     axes.add_collection(PolyCollection(rings(shapely.get_parts(shape)), facecolors="#f3f5f4"))
     edges = np.where(crowns["matched"], _FOUND, _FALSE).tolist()
-    axes.add_collection(PolyCollection(rings(crowns["geometry"].to_numpy()), facecolors="none", edgecolors=edges, lw=0.7))
+    axes.add_collection(
+        PolyCollection(rings(crowns["geometry"].to_numpy()), facecolors="none", edgecolors=edges, lw=0.7)
+    )
     links = stems.loc[stems["found"], ["x", "y", "mapped_x", "mapped_y"]].to_numpy(float).reshape(-1, 2, 2) - corner
     axes.add_collection(LineCollection(list(links), colors=_OTHER, lw=0.7))
     colours = np.where(stems["canopy"], np.where(stems["found"], _FOUND, _MISSED), _OTHER)

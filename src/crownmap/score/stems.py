@@ -56,9 +56,15 @@ def survey_shift(stems: pd.DataFrame, crowns: pd.DataFrame) -> np.ndarray | None
         return None
     reach = MAX_SHIFT_M + 2 * _LEAN_M
     stem, crown = _pairs(_places(stems), _places(crowns), reach * np.sqrt(2))
-    offsets, weights = _places(crowns)[crown] - _places(stems)[stem], (1 - _height_gaps(stems, crowns, stem, crown)).clip(0)
+    offsets, weights = (
+        _places(crowns)[crown] - _places(stems)[stem],
+        (1 - _height_gaps(stems, crowns, stem, crown)).clip(0),
+    )
     steps = np.arange(-reach, reach + _SHIFT_STEP_M / 2, _SHIFT_STEP_M)
-    edges, allowed = np.r_[steps, reach + _SHIFT_STEP_M] - _SHIFT_STEP_M / 2, np.hypot(steps, steps[:, None]) <= MAX_SHIFT_M
+    edges, allowed = (
+        np.r_[steps, reach + _SHIFT_STEP_M] - _SHIFT_STEP_M / 2,
+        np.hypot(steps, steps[:, None]) <= MAX_SHIFT_M,
+    )
 
     def best(rows: np.ndarray) -> np.ndarray:
         votes = np.histogram2d(*offsets[rows].T, bins=(edges, edges), weights=weights[rows])[0]
@@ -115,11 +121,13 @@ class StemScores:
             own = found[known & found[f"mapped_{name}"].notna()]
             figures |= {f"{name}_trees": len(own), f"{name}_accuracy": (own[name] == own[f"mapped_{name}"]).mean()}
         figures |= dict(zip(("shift_east_m", "shift_north_m"), self.shift or (np.nan, np.nan)))
-        plain = {name: None if pd.isna(value) else round(np.asarray(value).item(), 3) for name, value in figures.items()}
+        plain = {
+            name: None if pd.isna(value) else round(np.asarray(value).item(), 3) for name, value in figures.items()
+        }
         return plain | {"by_size": self.by_size().round(3).to_dict("records")}
 
     def by_size(self) -> pd.DataFrame:
-        """The canopy stems and those found, by class of diameter or, where under half as many have one, of height."""
+        """The canopy stems and those found, by class of diameter; of height, if twice as many have that."""
         canopy = self.stems[self.stems["canopy"]]
         name = max(_CLASSES, key=lambda name: canopy[name].count() * (2 if name == "dbh" else 1))
         unit, edges = _CLASSES[name]

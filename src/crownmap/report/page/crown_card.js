@@ -82,6 +82,7 @@ function crownCard(viewer, crown) {
   const [west, south, east, north] = crown.box;
   const facts = [
     crown.height != null && `${crown.height.toFixed(1)} m tall`,
+    crown.dbh != null && `stem about ${crown.dbh.toFixed(0)} cm`,
     `${((east - west + north - south) / 2).toFixed(1)} m across`,
     `${crown.area} m²`,
     crown.conifer != null && `${percent(crown.conifer)} chance conifer`,

@@ -1,0 +1,109 @@
+"""Diameters and masses, against planted laws and figures worked by hand."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from crownmap import CrownmapError
+from crownmap.inventory.allometry import load_allometry
+from crownmap.inventory.biomass import expected_wood, masses, wood_of
+from crownmap.inventory.fitting import fit_local, fit_sites
+from crownmap.inventory.stems import Sizing, named_trees
+from crownmap.models.file import BUNDLED
+
+FLORIDA, GERMANY, AMAZON = (-82.0, 29.7), (10.0, 51.0), (-60.0, -3.0)
+
+
+def planted(count, factor=1.0, seed=0):
+    """Pines are a fifth thicker than oaks, and trees scatter by a fifth."""
+    random = np.random.default_rng(seed)
+    height, pine = random.uniform(6, 32, count), random.random(count) < 0.5
+    crown = 0.3 * height * random.lognormal(0, 0.3, count)
+    trees = named_trees(height, crown, pd.Series(np.where(pine, "Pinus taeda", "Quercus alba")))
+    typical = factor * 2 * height**0.65 * crown**0.45 * np.where(pine, 1.2, 1)
+    return trees, typical * random.lognormal(0, 0.2, count), typical
+
+
+def test_a_fit_across_sites_recovers_the_law_its_spread_and_a_region(tmp_path):
+    site = np.arange(6000) % 12
+    places = np.column_stack([np.where(np.arange(12) < 6, -120.0, -80.0), 35 + np.arange(12) % 6])
+    trees, dbh, _ = planted(6000, np.where(site < 6, 1.3, 1.0))
+    fit_sites(trees, dbh, site, places, 0.0).save(tmp_path / "a.model")
+    model = load_allometry(tmp_path / "a.model")
+    for place, factor in (((-119.5, 37.5), 1.3), ((-80.5, 37.5), 1.0)):
+        trees, dbh, typical = planted(2000, factor, seed=1)
+        sizes = model.diameters(trees, place)
+        assert np.median(sizes.dbh / typical) == pytest.approx(np.exp(0.2**2), abs=0.03)  # the root mean square
+        assert np.mean((sizes.low < dbh) & (dbh < sizes.high)) == pytest.approx(0.9, abs=0.03)
+    assert model.site_sd(GERMANY) > 3 * model.site_sd(FLORIDA)
+
+
+def test_a_local_fit_leans_on_the_bundled_one_while_stems_are_few():
+    base, (check, _, truth) = load_allometry(), planted(500, 1.5, seed=9)
+    ratios = [np.median(base.diameters(check, FLORIDA).dbh / truth)]
+    spreads = [base.site_sd(FLORIDA)]
+    for count in (3, 300):
+        trees, _, typical = planted(count, 1.5)
+        local = fit_local(base, trees, typical, FLORIDA, mapped=True)
+        ratios.append(np.median(local.diameters(check, FLORIDA).dbh / truth))
+        spreads.append(local.site_sd(FLORIDA))
+    assert ratios[0] + 0.05 < ratios[1] < ratios[2] - 0.05
+    assert ratios[2] == pytest.approx(1, abs=0.03)
+    assert spreads == sorted(spreads, reverse=True)
+
+
+@pytest.mark.parametrize("place", [FLORIDA, (-122.0, 45.8), (-147.0, 65.0), (-66.9, 18.0), None])
+@pytest.mark.parametrize("name", ["Pinus", "Quercus", "Picea", ""])
+def test_bundled_diameters_grow_with_height_and_crown(place, name):
+    height, crown = np.meshgrid(np.geomspace(2, 90, 25), np.geomspace(0.5, 40, 25))
+    trees = named_trees(height.ravel(), crown.ravel(), pd.Series([name] * 625))
+    dbh = load_allometry().diameters(trees, place).dbh.reshape(25, 25)
+    tree_like = (crown < 1.5 * height) & (crown > 0.08 * height)
+    assert (np.diff(dbh, axis=0)[tree_like[1:]] > 0).all()
+    assert (np.diff(dbh, axis=1)[tree_like[:, 1:]] > 0).all()
+    assert dbh[tree_like].max() < 600
+
+
+def test_masses_by_hand():
+    dbh, height, wood = np.full(2, 30.0), np.full(2, 20.0), wood_of(["Quercus rubra L.", "Pinus taeda"])
+    mass, carbon = masses(dbh, height, wood, tropical=False)
+    assert mass == pytest.approx([526.6, 312.9], rel=1e-3)
+    assert (abs(carbon / mass - 0.48) < 0.02).all()
+    assert masses(dbh, height, wood, tropical=True)[0][0] == pytest.approx(0.0673 * (0.56 * 20 * 900) ** 0.976)
+
+
+def test_wood_is_weighted_by_probabilities_and_falls_back_on_genus_and_leaf_type():
+    mixed = expected_wood(["Quercus rubra", "Pinus taeda"], np.array([[0.5, 0.2]]), np.array([0.3]))
+    assert mixed[0] == pytest.approx(
+        [0.5, 0.2, 0.1, 0.2] @ wood_of(["Quercus rubra", "Pinus taeda", "conifer", "broadleaf"])
+    )
+    assert (wood_of(["Pinus nonesuch", "Nonesuchia alba"]) == wood_of(["Pinus", "broadleaf"])).all()
+
+
+def test_no_height_gives_no_size():
+    crowns = pd.DataFrame({"indvdID": list("abcd"), "height_m": [20, np.nan, 1, 20], "diameter_m": [6, 6, 6, np.nan]})
+    sized = Sizing(load_allometry(), FLORIDA).columns(crowns, pd.DataFrame(), {})
+    assert sized.notna().sum(axis=1).tolist() == [5, 0, 0, 5]
+    assert (sized["dbh_low_cm"] < sized["dbh_cm"]).sum() == (sized["dbh_cm"] < sized["dbh_high_cm"]).sum() == 2
+
+
+def test_borrowed_figures_are_said_to_be():
+    notes = {place: " ".join(Sizing(load_allometry(), place).notes()) for place in (FLORIDA, GERMANY, AMAZON)}
+    assert notes[FLORIDA] == ""
+    assert notes[GERMANY].count("borrowed") == 2
+    assert "borrowed from North" in notes[AMAZON]
+    assert "Chave" in notes[AMAZON]
+
+
+def test_an_allometry_of_format_1_gives_what_it_gave():
+    """It holds 2 h^0.5 c^0.5 for broadleaves, half as much again for conifers, and a tenth more for pines."""
+    model = load_allometry(Path(__file__).parents[1] / "formats/allometry-1.model")
+    trees = named_trees(np.full(3, 16.0), np.array([4, 4, np.nan]), pd.Series(["Fagus", "Pinus", "Fagus"]))
+    assert model.diameters(trees, None).dbh == pytest.approx([16, 16 * 1.5 * 1.1, 1.5 * 16])
+
+
+def test_another_kind_of_model_is_refused():
+    with pytest.raises(CrownmapError, match="one for allometry"):
+        load_allometry(BUNDLED / "traits.model")
