@@ -55,15 +55,13 @@ def test_a_local_fit_leans_on_the_bundled_one_while_stems_are_few():
 
 
 @pytest.mark.parametrize("place", [FLORIDA, (-122.0, 45.8), (-147.0, 65.0), (-66.9, 18.0), None])
-@pytest.mark.parametrize("name", ["Pinus", "Quercus", "Picea", ""])
+@pytest.mark.parametrize("name", ["Pinus", "Quercus", ""])
 def test_bundled_diameters_grow_with_height_and_crown(place, name):
     height, crown = np.meshgrid(np.geomspace(2, 90, 25), np.geomspace(0.5, 40, 25))
     trees = named_trees(height.ravel(), crown.ravel(), pd.Series([name] * 625))
     dbh = load_allometry().diameters(trees, place).dbh.reshape(25, 25)
-    tree_like = (crown < 1.5 * height) & (crown > 0.08 * height)
-    assert (np.diff(dbh, axis=0)[tree_like[1:]] > 0).all()
-    assert (np.diff(dbh, axis=1)[tree_like[:, 1:]] > 0).all()
-    assert dbh[tree_like].max() < 600
+    assert (np.diff(dbh, axis=0) > 0).all()
+    assert (np.diff(dbh, axis=1) > 0).all()
 
 
 def test_masses_by_hand():

@@ -147,13 +147,13 @@ def test_the_run_its_polygons_and_its_grid_agree_with_the_trees(small, tmp_path,
     gpd.GeoSeries([shapely.box(X, Y + 20, X + 20, Y + 40), shapely.box(X, Y, X + 40, Y + 40)], crs=32617).to_file(
         aoi := tmp_path / "aoi.gpkg"
     )
-    options = {"aoi": aoi, "tile_size": 17, "min_height": 12, "species": True}
+    options = {"aoi": aoi, "tile_size": 17, "min_height": 18, "species": True}
     run(small.files["chm"], tmp_path / "out", **options)
     monkeypatch.delattr(Scene, "read_height")
     whole = run(small.files["chm"], tmp_path / "out", grid=20, **options)["summary"]
     trees, polygons = crowns_in(tmp_path / "out/crowns.gpkg"), pd.read_csv(tmp_path / "out/aoi.csv")
-    assert trees["height_m"].min() >= 12 > small.stand.trees["height_m"].min()
-    assert whole["canopy_cover"] == pytest.approx((small.stand.chm() >= 12).mean(), abs=1e-4)
+    assert trees["height_m"].min() >= 18 > small.stand.trees["height_m"].min()
+    assert whole["canopy_cover"] == pytest.approx((small.stand.chm() >= 18).mean(), abs=1e-4)
     assert whole["basal_area_m2_ha"] == pytest.approx((np.pi * (trees["dbh_cm"] / 200) ** 2).sum() / 0.16, abs=1e-3)
     assert whole["top_height_m"] == pytest.approx(trees["height_m"].nlargest(16).mean(), abs=0.05)
     corner = trees[(trees["top_x"] < X + 20) & (trees["top_y"] >= Y + 20)]
@@ -170,7 +170,7 @@ def test_the_run_its_polygons_and_its_grid_agree_with_the_trees(small, tmp_path,
 
 def test_far_sites_get_a_raster_each(small, tmp_path):
     for name, west in (("a", X), ("b", X + 100_000)):
-        write_raster(tmp_path / f"in/{name}.tif", small.stand.chm(), Affine(1, 0, west, 0, -1, Y))
+        write_raster(tmp_path / f"in/{name}.tif", small.stand.chm()[None], Affine(1, 0, west, 0, -1, Y))
     run(tmp_path / "in", tmp_path / "out", export="chm", grid=20)
     shapes = [rasterio.open(file).shape for file in sorted((tmp_path / "out").glob("*.tif"))]
     assert shapes == [(40, 40), (40, 40), (2, 2), (2, 2)]
@@ -185,6 +185,15 @@ def test_no_height_means_empty_columns_and_a_note(small, tmp_path):
         bands = dict(zip(grid.descriptions, grid.read().ravel()))
     assert np.isnan(bands["carbon_t_ha"])
     assert bands["canopy_cover"] == pytest.approx(record["summary"]["canopy_cover"], abs=1e-3)
+
+
+def test_without_species_the_shares_are_of_leaf_types(small, tmp_path):
+    summary = run(small.folder, tmp_path)["summary"]
+    shares, trees = pd.read_csv(tmp_path / "species.csv", index_col="taxonID"), crowns_in(tmp_path / "crowns.gpkg")
+    living = trees[trees["is_dead"] != 1]
+    assert shares.loc["conifer", "share"] == pytest.approx(living["conifer_probability"].mean(), abs=1e-4)
+    assert shares.loc["broadleaf", "likeliest_trees"] == (living["leaf_type"] == "broadleaf").sum()
+    assert summary["species_diversity"] is None
 
 
 def test_classify_sizes_stems_and_keeps_the_users_own(small):

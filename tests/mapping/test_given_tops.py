@@ -20,7 +20,7 @@ def test_a_methods_own_tops_give_its_crowns_in_any_tiles_and_crs(small, method):
 
 
 def test_each_top_gets_one_crown_and_keeps_its_columns(small, tmp_path, cli):
-    trees, bare = small.stand.trees.nlargest(5, "height_m"), np.argwhere(small.stand.chm()[0] == 0)[0]
+    trees, bare = small.stand.trees.nlargest(5, "height_m"), np.argwhere(small.stand.chm() == 0)[0]
     x, y = small.stand.origin + np.array([bare[1] + 0.5, 39.5 - bare[0]])
     table = {"tag": list("abcdef"), "x": [*trees["top_x"], x], "y": [*trees["top_y"], y], "Score": 3, "note": "old"}
     pd.DataFrame(table).to_csv(tmp_path / "tops.csv", index=False)

@@ -63,6 +63,7 @@ def _scene_options(
     height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, cm or ft.")] = None,
     year: Annotated[int | None, Option(help="The flight's year; files of other years are left out.")] = None,
     site: Annotated[str | None, Option(metavar="NAME", help="Declare all inputs one site.")] = None,
+    no_align: Annotated[bool, Option("--no-align", help="Leave sensors where their files put them.")] = False,
 ) -> None:
     """The signature that `reads_scenes` lends to commands."""
 
@@ -81,7 +82,8 @@ class SceneArguments:
 
         if not any(self.values[name] for name in ("inputs", "rgb", "hsi", "chm", "las")):
             raise CrownmapError("No input was given. Name sensor files or their folder.")
-        scenes = open_scenes(**self.values, join=join, skip_damaged=skip_damaged)
+        values = {name: value for name, value in self.values.items() if name != "no_align"}
+        scenes = open_scenes(**values, align=not self.values["no_align"], join=join, skip_damaged=skip_damaged)
         guard(self._others, *scenes.paths, self.values["wavelengths"])
         return scenes
 

@@ -7,7 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from crownmap.base.crs import WGS84, crs_of
+from crownmap.base.crs import WGS84, crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths
 from crownmap.field.pairing import pair, read_map, standing, stem_taxa
@@ -19,6 +19,7 @@ from crownmap.mapping.placing import Crowns
 
 _LEAST_STEMS = 3
 _WRONG_UNIT = 2.2  # times the expected diameter, or that much less. An inch is 2.54 cm.
+_ONE_SITE_DEGREES = 1.0  # within which half of a survey lies from its middle, unless its x and y are not degrees
 _SLIP = 4.0  # times as thick or thin as the other stems suggest: six standard deviations
 
 
@@ -55,7 +56,8 @@ def train_allometry(
     mapped = None if crowns is None else read_map(crowns)
     crs, needs = (WGS84, ("dbh", "height")) if mapped is None else (crs_of(mapped), ("x", "y", "dbh"))
     survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, needs=needs)
-    field, findings = standing(survey.stems), list(survey.findings)
+    place, findings = _place(survey.stems), list(survey.findings)
+    field = standing(_in_metres(survey.stems, place) if mapped is None else survey.stems)
     if mapped is not None:
         paired = pair(field, mapped)
         sizes = mapped[["height", "crown"]].reindex(paired.stems["row"])
@@ -69,7 +71,7 @@ def train_allometry(
         )
     names = pd.Series([taxon.name if taxon else "" for taxon in stem_taxa(field)])
     trees = named_trees(field["height"].to_numpy(float), field["crown"].to_numpy(float), names)
-    base, place, dbh = load_allometry(), _place(field), field["dbh"].to_numpy(float)
+    base, dbh = load_allometry(), field["dbh"].to_numpy(float)
     ratios = dbh / base.diameters(trees, place).dbh
     if not 1 / _WRONG_UNIT < (typical := float(np.median(ratios))) < _WRONG_UNIT:
         raise CrownmapError(
@@ -94,4 +96,12 @@ def _place(stems: gpd.GeoDataFrame) -> Place | None:
         return None
     points = stems.geometry.dropna().to_crs(WGS84)
     longitude, latitude = round(float(points.x.median()), 2), round(float(points.y.median()), 2)
-    return (longitude, latitude) if abs(longitude) <= 180 and abs(latitude) <= 90 else None
+    together = np.hypot(points.x - longitude, points.y - latitude).median() < _ONE_SITE_DEGREES
+    return (longitude, latitude) if together and abs(longitude) <= 180 and abs(latitude) <= 90 else None
+
+
+def _in_metres(stems: gpd.GeoDataFrame, place: Place | None) -> gpd.GeoDataFrame:
+    """Positions that cannot be placed may be each plot's own, so they are dropped: they would say nothing of shade."""
+    if place:
+        return stems.to_crs(working_crs(WGS84, place * 2))
+    return stems.set_geometry(gpd.GeoSeries([None] * len(stems)))

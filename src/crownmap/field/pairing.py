@@ -56,9 +56,8 @@ def standing(stems: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     stems = stems[life_of(stems["plantStatus"]) != GONE].reset_index(drop=True)
     stems = stems.assign(x=stems.geometry.x, y=stems.geometry.y, living=life_of(stems["plantStatus"]) != DEAD)
     light, under = light_of(stems["canopyPosition"]), np.zeros(len(stems), bool)
-    if not (stems.crs and stems.crs.is_geographic):
-        placed = (stems["living"] & stems["x"].notna()).to_numpy()
-        under[placed] = overtopped(stems[placed])
+    placed = (stems["living"] & np.isfinite(stems["x"] + stems["y"])).to_numpy()
+    under[placed] = overtopped(stems[placed])
     return stems.assign(canopy=stems["living"] & ((light == OPEN) | ((light == "") & ~under)))
 
 

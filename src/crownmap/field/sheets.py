@@ -24,9 +24,10 @@ def read_checked_sheet(sheet: PathLike) -> pd.DataFrame:
     answers = answers.mask(answers == "", rows["scientificName"].fillna("").astype(str))
     mapped = pd.Series(one_spelling(rows["mapped_taxonID"]), rows.index)
     apart = non_answers(answers).mask(answers == "", NOT_CHECKED)
-    true = answers.map(_codes(sheet, answers[apart == ""], set(mapped)))
+    codes = _codes(sheet, answers[apart == ""], set(mapped))
+    true = pd.Series([codes.get(answer, "") for answer in answers], rows.index)
     # "Quercus sp." neither confirms nor refutes a tree mapped as one of the oaks.
-    genus_only = [_is_genus_of(own, code) for own, code in zip(true.fillna(""), mapped)]
+    genus_only = [_is_genus_of(own, code) for own, code in zip(true, mapped)]
     apart = apart.mask(genus_only, NOT_IDENTIFIED)
     return rows[["stratum_size"]].assign(mapped=mapped, true=true.where(apart == "", ""), apart=apart)
 

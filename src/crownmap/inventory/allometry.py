@@ -11,11 +11,9 @@ from crownmap.base.files import PathLike
 from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
 
 Place = tuple[float, float]  # longitude and latitude
-TERMS, SHIFTS = 6, 3  # of a leaf type's curve, and those of them that a genus or a region moves
+TERMS = 3
 Z_90 = 1.645
 _TYPICAL_HEIGHT_M, _TYPICAL_CROWN_M = 15.0, 5.0  # sizes are measured from these, so that the intercept is a real tree's
-# Beyond these the curves were fitted to next to no trees, so they go on as plain power laws.
-_CURVED_HEIGHTS_M, _CURVED_CROWNS_M = (4.0, 50.0), (1.5, 18.0)
 _REGION_KM = 1500.0  # over which sites' likeness falls to 1/e: about the width of a forest biome
 _SHARED_CROWN_ERROR = 0.5  # of `crown_sd`: on the IDTReeS plots, about this much is a method's bias and not scatter
 _EARTH_KM = 6371.0
@@ -38,31 +36,26 @@ class Trees:
         return Trees(self.height[rows], self.crown[rows], self.conifer[rows], self.genera, self.of_genus[rows])
 
     def terms(self, *, with_crowns: bool) -> np.ndarray:
-        """(tree, term): 1, h, c, h², c² and hc, for the logarithms h and c of height and crown diameter."""
-        h, h_held = _logs(self.height, _TYPICAL_HEIGHT_M, _CURVED_HEIGHTS_M)
-        c, c_held = _logs(self.crown, _TYPICAL_CROWN_M, _CURVED_CROWNS_M) if with_crowns else (0 * h, 0 * h)
-        return np.column_stack([np.ones(len(h)), h, c, h_held**2, c_held**2, h_held * c_held])
+        """(tree, term): 1, and the logarithms of height and, if wanted, of crown diameter."""
+        crowns = np.log(self.crown / _TYPICAL_CROWN_M) if with_crowns else np.zeros(len(self.height))
+        return np.column_stack([np.ones(len(self.height)), np.log(self.height / _TYPICAL_HEIGHT_M), crowns])
 
     def among(self, genera: Sequence[str]) -> np.ndarray:
         """`of_genus` for other genera."""
         return self.of_genus @ (np.array(self.genera, str)[:, None] == np.array(genera, str))
 
 
-def _logs(sizes: np.ndarray, typical: float, curved: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
-    return np.log(sizes / typical), np.log(sizes.clip(*curved) / typical)
-
-
 @dataclass(frozen=True)
 class Equation:
-    """The logarithm of diameter in cm: a curve for each leaf type, moved by the genus and by the region.
+    """The logarithm of diameter in cm: a power law for each leaf type, moved by the genus and by the region.
 
     `tree_sd` is the spread of trees about their site's curve. `site_sd` is that of a site's curve about this one,
     and `foreign_sd` the same where no fitted site is near. `lift` turns the median into the root mean square.
     """
 
     by_leaf: np.ndarray  # (broadleaf and conifer, TERMS)
-    by_genus: np.ndarray  # (genus, SHIFTS)
-    by_site: np.ndarray  # (site, SHIFTS), each weighted by its `likeness` to the place
+    by_genus: np.ndarray  # (genus, TERMS)
+    by_site: np.ndarray  # (site, TERMS), each weighted by its `likeness` to the place
     tree_sd: float
     site_sd: float
     foreign_sd: float
@@ -71,7 +64,7 @@ class Equation:
     def log_diameter(self, terms: np.ndarray, conifer: np.ndarray, genus: np.ndarray, near: np.ndarray) -> np.ndarray:
         broadleaves, conifers = self.by_leaf @ terms.T
         shifts = genus @ self.by_genus + near @ self.by_site
-        return broadleaves + conifer * (conifers - broadleaves) + (shifts * terms[:, :SHIFTS]).sum(axis=1)
+        return broadleaves + conifer * (conifers - broadleaves) + (shifts * terms).sum(axis=1)
 
 
 def likeness(places: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -144,7 +137,7 @@ class Allometry:
         return Diameters(np.exp(median + lift), np.exp(median - Z_90 * spread), np.exp(median + Z_90 * spread))
 
     def _file(self) -> ModelFile:
-        manifest = {"task": "allometry", "method": "log-quadratic", "genera": list(self.genera)}
+        manifest = {"task": "allometry", "method": "power law", "genera": list(self.genera)}
         file = ModelFile(manifest | {"crown_sd": self.crown_sd, "about": self.about}, {"sites": self.sites})
         for name, equation in (("from_height", self.from_height), ("from_crown", self.from_crown)):
             if equation:
@@ -182,7 +175,7 @@ def _read(path: PathLike) -> Allometry:
     file = read_model(path, "allometry")
     with interpreting(path):
         genera, sites = list(file.manifest["genera"]), file.arrays["sites"].reshape(-1, 2)
-        shapes = {"by_leaf": (2, TERMS), "by_genus": (len(genera), SHIFTS), "by_site": (len(sites), SHIFTS)}
+        shapes = {"by_leaf": (2, TERMS), "by_genus": (len(genera), TERMS), "by_site": (len(sites), TERMS)}
 
         def equation(name: str) -> Equation:
             parts = ((part.name, file.arrays[f"{name}.{part.name}"]) for part in fields(Equation))

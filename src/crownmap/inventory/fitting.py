@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crownmap.inventory.allometry import SHIFTS, TERMS, Allometry, Equation, Place, Trees, likeness
+from crownmap.inventory.allometry import TERMS, Allometry, Equation, Place, Trees, likeness
 
 # Prior standard deviations, in log diameter. A tenth is about what separates like trees of two genera or regions.
 _CURVE_SD, _GENUS_SD, _REGION_SD, _OWN_SITE_SD = 10.0, 0.1, 0.11, 0.03
@@ -41,8 +41,8 @@ def _across_sites(
     root, target = np.linalg.cholesky(likeness(places, places) + 1e-9 * np.eye(len(places))), np.log(dbh)
     blocks = [
         _CURVE_SD * _crossed(np.column_stack([1 - conifer, conifer]), terms),
-        _GENUS_SD * _crossed(genus, terms[:, :SHIFTS]),
-        _REGION_SD * _crossed(root[site], terms[:, :SHIFTS]),
+        _GENUS_SD * _crossed(genus, terms),
+        _REGION_SD * _crossed(root[site], terms),
         _OWN_SITE_SD * np.eye(len(places))[site],
     ]
     design, ends = np.hstack(blocks), np.cumsum([block.shape[1] for block in blocks])
@@ -64,8 +64,8 @@ def _across_sites(
     leaf, of_genus, region, _ = np.split(fitted, ends[:-1])
     return Equation(
         _CURVE_SD * leaf.reshape(2, TERMS),
-        _GENUS_SD * of_genus.reshape(-1, SHIFTS),
-        _REGION_SD * np.linalg.solve(root.T, region.reshape(-1, SHIFTS)),
+        _GENUS_SD * of_genus.reshape(-1, TERMS),
+        _REGION_SD * np.linalg.solve(root.T, region.reshape(-1, TERMS)),
         float((errors[0] - means[0, site]).std()),
         float(site_sd),
         float(foreign_sd),
@@ -92,20 +92,22 @@ def fit_local(base: Allometry, trees: Trees, dbh: np.ndarray, place: Place | Non
 def _moved(
     base: Equation, near: np.ndarray, trees: Trees, dbh: np.ndarray, genera: Sequence[str], *, with_crowns: bool
 ) -> Equation:
-    terms, genus, nowhere = trees.terms(with_crowns=with_crowns), trees.among(genera), np.empty((0, SHIFTS))
+    terms, genus, nowhere = trees.terms(with_crowns=with_crowns), trees.among(genera), np.empty((0, TERMS))
     here = replace(
         base,
-        by_leaf=base.by_leaf + np.pad(near @ base.by_site, (0, TERMS - SHIFTS)),
+        by_leaf=base.by_leaf + near @ base.by_site,
         by_genus=np.pad(base.by_genus, ((0, len(genera) - len(base.by_genus)), (0, 0))),
         by_site=nowhere,
     )
+    if not trees.genera:  # the stems' own kinds are in their diameters already, whatever those were
+        here = replace(here, by_leaf=here.by_leaf.mean(axis=0) * np.ones((2, 1)), by_genus=0 * here.by_genus)
     errors = np.log(dbh) - here.log_diameter(terms, trees.conifer, genus, np.empty(0))
     site_sd = base.site_sd if near.any() else base.foreign_sd
-    priors = np.r_[site_sd, [_LOCAL_SLOPE_SD] * (SHIFTS - 1), [_LOCAL_LEAF_SD] * 2, [_GENUS_SD] * len(genera)]
-    design = np.column_stack([terms[:, :SHIFTS], 1 - trees.conifer, trees.conifer, genus])
+    priors = np.r_[site_sd, [_LOCAL_SLOPE_SD] * (TERMS - 1), [_LOCAL_LEAF_SD] * 2, [_GENUS_SD] * len(genera)]
+    design = np.column_stack([terms, 1 - trees.conifer, trees.conifer, genus])
     covariance = np.linalg.inv(design.T @ design / base.tree_sd**2 + np.diag(priors**-2))
     fitted = covariance @ design.T @ errors / base.tree_sd**2
-    shared, leaf, of_genus = np.split(fitted, [SHIFTS, SHIFTS + 2])
+    shared, leaf, of_genus = np.split(fitted, [TERMS, TERMS + 2])
     # A residual over one less its leverage is that of a fit made without the stem.
     leverage = ((design @ covariance) * design).sum(axis=1) / base.tree_sd**2
     left_out = (errors - design @ fitted) / (1 - leverage)
@@ -113,8 +115,8 @@ def _moved(
     typical = design.mean(axis=0)
     site_sd = float(np.hypot(np.sqrt(typical @ covariance @ typical) * tree_sd / base.tree_sd, _UNSAMPLED_SD))
     return Equation(
-        here.by_leaf + np.pad(shared, (0, TERMS - SHIFTS)) + np.pad(leaf[:, None], ((0, 0), (0, TERMS - 1))),
-        here.by_genus + np.pad(of_genus[:, None], ((0, 0), (0, SHIFTS - 1))),
+        here.by_leaf + shared + np.pad(leaf[:, None], ((0, 0), (0, TERMS - 1))),
+        here.by_genus + np.pad(of_genus[:, None], ((0, 0), (0, TERMS - 1))),
         nowhere,
         tree_sd,
         site_sd,

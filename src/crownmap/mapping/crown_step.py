@@ -33,9 +33,14 @@ class FindCrowns(Step[gpd.GeoDataFrame]):
         for scene in scenes:
             self.method.check(scene)
 
-    def tiles(self, engine: Engine, zones: Zones | None, *, buffer: float = 0) -> list[Tile]:
-        """Tiles for this step, and for later ones that need `buffer`."""
-        engine.read_points((lambda scene, bounds: bool(zones.around(bounds, scene.crs))) if zones else None)
+    def tiles(self, engine: Engine, zones: Zones | None, *, buffer: float = 0, all_sensors: bool = False) -> list[Tile]:
+        """Tiles for this step, and for later ones that need `buffer` and may read `all_sensors`."""
+        wanted = (lambda scene, bounds: bool(zones.around(bounds, scene.crs))) if zones else None
+        engine.read_points(wanted)
+        if all_sensors or {"rgb", "hsi"} & set(self.reads):
+            from crownmap.mapping.aligning import align_sensors
+
+            align_sensors(engine, wanted)
         size = self.tile_size or self.method.tile_size
         return ground_tiles(engine.scenes, size, max(self.method.buffer, buffer), zones)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.crowns.table import ID, boxes_of
 from crownmap.engine.engine import Engine
@@ -89,9 +90,16 @@ def crowns_key(tile: Tile) -> list[tuple[list[str], bytes]]:
 
 
 def read_points_under(engine: Engine, placed: Placed) -> Placed:
-    """Have the engine read the point files near given crowns. Returns the crowns on the scenes as they then are."""
+    """Read the points and align the sensors near given crowns. Returns the crowns on the scenes as they then are."""
+    from crownmap.mapping.aligning import align_sensors
+
     boxes = {scene.crs: shapely.STRtree([]) for scene in engine.scenes}
-    for crs in {scene.crs for scene, _ in placed if scene.files("las")}:
+    for crs in {scene.crs for scene, _ in placed}:
         boxes[crs] = shapely.STRtree(np.concatenate([own.geometry.to_numpy() for s, own in placed if s.crs == crs]))
-    engine.read_points(lambda scene, bounds: bool(len(boxes[scene.crs].query(shapely.box(*bounds)))))
+
+    def wanted(scene: Scene, bounds: Bounds) -> bool:
+        return bool(len(boxes[scene.crs].query(shapely.box(*bounds))))
+
+    engine.read_points(wanted)
+    align_sensors(engine, wanted)
     return [(engine.now(scene), crowns) for scene, crowns in placed if len(crowns) and engine.now(scene).sources]

@@ -16,6 +16,7 @@ from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.allometry import load_allometry
 from crownmap.inventory.stand import tree_sums
+from crownmap.mapping.aligning import align_sensors
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.feature_steps import MeasureTops, ReadFeatures
 from crownmap.mapping.pictures import Views
@@ -62,6 +63,7 @@ def _drawn(
 ) -> tuple[Views, Stand]:
     """Read what the page shows, and add the crowns to it."""
     engine.read_points()
+    align_sensors(engine, None)
     placed = [(engine.now(scene), own) for scene, own in placed if len(own) and engine.now(scene).sources]
     tiles, under_crowns = ground_tiles(engine.scenes, CROWN_TILE_M, 0), crown_tiles(placed, CROWN_TILE_M, CONTEXT_M)
     views, ground, stand = Views(engine.scenes, tiles), MeasureGround(), Stand()

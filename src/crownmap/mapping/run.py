@@ -143,6 +143,7 @@ def map_trees(
                     crowns_file=crowns_file,
                     classification=settings.record(),
                     delineation={**crowns.method.describe(), "outlines": outlines},
+                    alignment=[own.as_json() for own in dict.fromkeys(o for s in engine.scenes for o in s.offsets)],
                     inventory={
                         "allometry": sizes.describe(),
                         "min_height": min_height,
@@ -180,7 +181,7 @@ def _reaching(method: Delineator, min_height: float | None, scenes: Sequence[Sce
 def _one_pass(
     engine: Engine, crowns: FindCrowns, folder: RunFolder, allometry: Allometry, min_height: float | None
 ) -> Mapped:
-    tiles = crowns.tiles(engine, folder.zones, buffer=_CROWN_REACH_M + CONTEXT_M)
+    tiles = crowns.tiles(engine, folder.zones, buffer=_CROWN_REACH_M + CONTEXT_M, all_sensors=True)
     views, exports = Views(engine.scenes, tiles), folder.exports
     more = [MeasureGround(exports.min_height), views.step, *exports.steps]
     sites = name_sites(engine, tiles, folder.settings, crowns, more)

@@ -31,6 +31,7 @@ class RunRecord:
     crowns_file: str
     classification: Mapping[str, Any]
     delineation: Mapping[str, Any]
+    alignment: Sequence[Mapping[str, Any]]
     inventory: Mapping[str, Any]
     species_list: FileStamp | None
     aoi: FileStamp | None

@@ -14,7 +14,7 @@ import shapely
 from crownmap.base.tables import write_table
 from crownmap.crowns.table import ID
 from crownmap.engine.tiles import Tile
-from crownmap.flora.taxonomy import OTHER
+from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER
 from crownmap.inventory.stand import DBH_CLASSES, shannon, stand_figures, top_heights
 from crownmap.mapping.cover import WHOLE_AREA, Ground, crown_ground
 from crownmap.mapping.planning import zones_of
@@ -65,10 +65,15 @@ class Stand:
         dead = species["is_dead"].fillna(False).to_numpy(bool)
         self.dead += int(dead.sum())
         self.judged += int(species["is_dead"].notna().sum())
+        likeliest, rank = "taxonID", "species"
+        if list(probabilities.columns) == [OTHER]:  # no species was considered, so the shares are of leaf types
+            conifer = species["conifer_probability"].fillna(0.5).to_numpy(float)
+            probabilities = pd.DataFrame({CONIFER: conifer, BROADLEAF: 1 - conifer})
+            likeliest, rank = "leaf_type", "leaf type"
         self.shares.add(probabilities[~dead], departure)
-        taxa = species["taxonID"].to_numpy(object, na_value=None)
+        taxa = species[likeliest].to_numpy(object, na_value=None)
         self.likeliest.update(taxa[~dead])
-        self.named.update(taxa[~dead & (species["rank"].to_numpy(object, na_value=None) == "species")])
+        self.named.update(taxa[~dead & (species["rank"].to_numpy(object, na_value=None) == rank)])
 
     def figures(self) -> dict[str, float | None]:
         """Density, cover and heights; None where there is nothing to measure."""
@@ -92,7 +97,10 @@ class Stand:
     def _stem_figures(self) -> dict[str, float]:
         if self.sums is None:
             return {}
-        hectares, taxa = np.array([self.mapped_m2 / 1e4]), self.shares.expected.drop(OTHER, errors="ignore")
+        hectares, taxa = (
+            np.array([self.mapped_m2 / 1e4]),
+            self.shares.expected.drop([OTHER, CONIFER, BROADLEAF], errors="ignore"),
+        )
         heights, counts = np.array(list(self.living_heights.items()), int).reshape(-1, 2).T
         return {
             "top_height_m": top_heights(0 * counts, heights / 10, counts, hectares)[0],

@@ -14,6 +14,7 @@ MAX_SHIFT_M = 8.0  # a handheld GPS under canopy is seldom further out
 _LEAN_M = 1.5  # the usual distance of a top from above its stem
 _SAME_HEIGHT_M, _SAME_HEIGHT_SHARE = 5.0, 0.3  # a stem further than both from a crown's height is not its tree
 _SHIFT_STEP_M, _LEAST_FOR_SHIFT = 0.25, 10
+_AGREED_M = 1.0  # the shifts of two halves of a survey are seldom this close by chance
 # A neighbour this many times as large overtops a stem within this many metres for each metre or cm of its own size.
 _OVERTOPPING = {"height": (1.25, 0.15), "dbh": (1.5, 0.08)}
 _CLASSES = {"dbh": ("cm", [0, 10, 20, 30, 40, 60, np.inf]), "height": ("m", [0, 5, 10, 15, 20, 30, np.inf])}
@@ -71,7 +72,7 @@ def survey_shift(stems: pd.DataFrame, crowns: pd.DataFrame) -> np.ndarray | None
         votes = gaussian_filter(votes, _LEAN_M / np.sqrt(2) / _SHIFT_STEP_M, mode="constant") * allowed
         return steps[list(np.unravel_index(votes.argmax(), votes.shape))] if votes.any() else np.full(2, np.nan)
 
-    return best(stem >= 0) if np.hypot(*(best(stem % 2 == 0) - best(stem % 2 == 1))) <= _LEAN_M else None
+    return best(stem >= 0) if np.hypot(*(best(stem % 2 == 0) - best(stem % 2 == 1))) <= _AGREED_M else None
 
 
 def match_stems(stems: pd.DataFrame, crowns: pd.DataFrame) -> np.ndarray:
@@ -87,7 +88,7 @@ def match_stems(stems: pd.DataFrame, crowns: pd.DataFrame) -> np.ndarray:
 class StemScores:
     """`stems` has a row for each stem in the plots, and `crowns` one for each crown there; `findings` are in words.
 
-    A stem has its `plot`, whether it is a living `canopy` tree, whether it was `found`, its `height`, `dbh`, `species` and
+    A stem has its `plot`, whether it is `living`, in the `canopy` and `found`, its `height`, `dbh`, `species` and
     `leaf_type`, and the same four of its crown as `mapped_height` and so on. A crown has its `plot`, and whether any
     stem `matched` it. `shift` is the metres east and north by which the stems were moved, or None.
     """
