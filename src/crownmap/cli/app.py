@@ -1,7 +1,7 @@
 """The tree of commands."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,7 +53,7 @@ app = _group(
         "submit": submit.submit,
     },
 )
-_GROUPS: list[tuple[str, str, dict[str, Callable]]] = [
+_GROUPS: list[tuple[str, str, dict[str, Any]]] = [
     (
         "train",
         "Train a model on your own crowns or stems.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -104,7 +105,7 @@ def _surveyed(plots: Inputs | None, stems: gpd.GeoDataFrame, crowns: gpd.GeoData
     if plots is None:
         hulls = _hulls(points)
         return hulls[np.unique(crowns.sindex.query(hulls, "intersects")[0])]  # the others were not mapped
-    given = list(plots) if isinstance(plots, list | tuple) else [plots]
+    given: list[Any] = list(plots) if isinstance(plots, list | tuple) else [plots]
     if all(isinstance(path, str | Path) and Path(path).suffix.lower() in CROWN_SUFFIXES for path in given):
         shapes = np.concatenate([read_zones(path).shapes(crs).to_numpy() for path in given])
         return shapes[np.unique(stems.sindex.query(shapes, "intersects")[0])]

@@ -178,10 +178,9 @@ def _read(path: PathLike) -> Allometry:
         shapes = {"by_leaf": (2, TERMS), "by_genus": (len(genera), TERMS), "by_site": (len(sites), TERMS)}
 
         def equation(name: str) -> Equation:
-            parts = ((part.name, file.arrays[f"{name}.{part.name}"]) for part in fields(Equation))
-            return Equation(
-                *(values.reshape(shapes[part]) if part in shapes else values.item() for part, values in parts)
-            )
+            stored = {part.name: file.arrays[f"{name}.{part.name}"] for part in fields(Equation)}
+            parts: dict[str, Any] = {part: stored.pop(part).reshape(shape) for part, shape in shapes.items()}
+            return Equation(**parts, **{part: value.item() for part, value in stored.items()})
 
         from_crown = equation("from_crown") if "from_crown.by_leaf" in file.arrays else None
         crown_sd, about = float(file.manifest["crown_sd"]), dict(file.manifest["about"])

@@ -15,6 +15,7 @@ from crownmap.delineate.method import MIN_TREE_HEIGHT, Delineator
 from crownmap.delineate.methods import delineator
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.keys import FileStamp
+from crownmap.engine.steps import Step
 from crownmap.inventory.allometry import Allometry, load_allometry
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
@@ -183,7 +184,7 @@ def _one_pass(
 ) -> Mapped:
     tiles = crowns.tiles(engine, folder.zones, buffer=_CROWN_REACH_M + CONTEXT_M, all_sensors=True)
     views, exports = Views(engine.scenes, tiles), folder.exports
-    more = [MeasureGround(exports.min_height), views.step, *exports.steps]
+    more: list[Step] = [MeasureGround(exports.min_height), views.step, *exports.steps]
     sites = name_sites(engine, tiles, folder.settings, crowns, more)
     return Mapped(engine, tiles, crowns, sites, views, sizings_of(allometry, engine.scenes), min_height)
 

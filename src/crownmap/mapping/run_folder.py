@@ -127,7 +127,8 @@ def _write_trees(
     """
     engine, table, nothing = mapped.engine, path.with_name("probabilities.csv"), pd.DataFrame()
     write_probabilities(nothing, table)
-    systems, first_ids = (tile.scene.crs for tile in mapped.tiles), {}
+    systems = (tile.scene.crs for tile in mapped.tiles)
+    first_ids: dict[Tile, int] = {}
     with crown_writer(path, systems) as writer, task("Writing", len(mapped.tiles)) as advance:
         for tiles, named in mapped.sites.batches(mapped.tiles):
             scene, parts, first = tiles[0].scene, list(map(mapped.trees, tiles)), summary.whole.trees + 1

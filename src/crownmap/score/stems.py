@@ -68,7 +68,7 @@ def survey_shift(stems: pd.DataFrame, crowns: pd.DataFrame) -> np.ndarray | None
     )
 
     def best(rows: np.ndarray) -> np.ndarray:
-        votes = np.histogram2d(*offsets[rows].T, bins=(edges, edges), weights=weights[rows])[0]
+        votes = np.histogram2d(offsets[rows, 0], offsets[rows, 1], bins=(edges, edges), weights=weights[rows])[0]
         votes = gaussian_filter(votes, _LEAN_M / np.sqrt(2) / _SHIFT_STEP_M, mode="constant") * allowed
         return steps[list(np.unravel_index(votes.argmax(), votes.shape))] if votes.any() else np.full(2, np.nan)
 
