@@ -11,6 +11,7 @@ from crownmap.classify.anywhere.model import AnywhereClassifier
 from crownmap.classify.methods import new_classifier
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import LOG_HEIGHT
+from crownmap.classify.settings import SpeciesSettings
 from crownmap.classify.site import Site
 from crownmap.flora.composition import Composition
 from crownmap.flora.taxa import taxon_of
@@ -111,3 +112,17 @@ def test_the_look_of_a_conifer_and_of_a_dead_tree_reach_the_map(model):
     assert (conifer > 0.7, broadleaf < 0.3, unseen) == (True, True, 0.5)
     assert columns["is_dead"].fillna(True).tolist() == [False, True, True]
     assert columns["is_dead"].isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("flight", ["home", "another"])
+def test_at_a_training_site_the_flora_only_names_what_was_other(flight):
+    place, trained = (-81.99, 29.69), trees_of(dict.fromkeys(TRAINED[::2], 8), "home")
+    trained.table[["longitude", "latitude"]] = place
+    model = AnywhereClassifier.of(new_classifier().fit(trained), flights_of(dict.fromkeys(TRAINED, 4), "ABCD"))
+    trees = trees_of(dict.fromkeys(TRAINED, 5), flight, seed=5)
+    with_flora, without = (
+        SpeciesSettings.of(model, flora=flora).naming_for("", trees, place).name(trees)[1] for flora in (True, False)
+    )
+    assert with_flora[model.classes].to_numpy() == pytest.approx(without[model.classes].to_numpy(), abs=1e-3)
+    assert with_flora["PIPA2"].sum() > 0
+    assert (with_flora["Other"] < without["Other"]).any()

@@ -19,6 +19,7 @@ from crownmap.flora.composition import Composition
 from crownmap.flora.taxa import Taxon, taxon_of
 from crownmap.flora.taxonomy import OTHER
 from crownmap.models.file import ModelFile
+from crownmap.scene.pairing import SITE_RADIUS_M
 from crownmap.scene.scene import Scene
 
 _HOME_M = 200_000  # beyond this, spectra like the training trees' are no sign of the same species
@@ -71,20 +72,28 @@ class AnywhereClassifier(DefaultClassifier):
 
     def beliefs(self, samples: Samples, site: Site) -> Beliefs:
         if not site.by_place:
-            if not (site.correction and site.correction.crowns) or site.correction.has_every_band:
+            if not _lacks_bands(site):
                 return super().beliefs(samples, site)
             return beliefs_among(self._own_composition(), self.library, samples, site)
         away, departure = beliefs_among(site.composition, self.library, samples, site), self.departure(site)
+        home = replace(site, composition=site.composition if site.listed else None)
+        if site.composition and not _lacks_bands(site) and self.metres_from_training(site.place) < SITE_RADIUS_M:
+            # Another flight over the same forest: the training trees still say the most.
+            return _blended(super().beliefs(samples, home), away, 0)
         if departure == 1:
             return away
-        familiar = site.correction and replace(site.correction, departure=0)
-        home = replace(site, correction=familiar, composition=site.composition if site.listed else None)
-        return _blended(super().beliefs(samples, home), away, departure)
+        familiar = replace(home, correction=site.correction and replace(site.correction, departure=0))
+        return _blended(super().beliefs(samples, familiar), away, departure)
 
     def _own_composition(self) -> Composition:
         taxa = (taxon_of(self.scientific_names.get(code, code)) for code in self.classes)
         amounts = {replace(t, code=code): n for t, code, n in zip(taxa, self.classes, self.manifest.trees) if t}
         return Composition.of(amounts, 0, "")
+
+
+def _lacks_bands(site: Site) -> bool:
+    """Whether it has reflectance, but not at every wavelength that the default classifier needs."""
+    return bool(site.correction and site.correction.crowns and not site.correction.has_every_band)
 
 
 def tree_taxa(table: pd.DataFrame) -> list[Taxon | None]:

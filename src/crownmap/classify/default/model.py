@@ -109,8 +109,10 @@ class DefaultClassifier(Classifier):
         candidates, samples = self.candidates(), self.restricted(samples)
         listed = SpeciesList.of(site.composition, candidates) if site.composition else None
         correction = site.correction or SiteCorrection("", "", 0)
-        if not (site.correct and correction.has_every_band):
+        if not correction.has_every_band:
             correction = replace(correction, mean_spectrum=())
+        if not site.correct:
+            correction = replace(correction, crowns=0)  # the shift of no crowns is not trusted at all
         answers: list[tuple[float, Callable]] = [
             (1 - correction.departure, self._familiar),
             (correction.departure, self._foreign),
