@@ -127,3 +127,11 @@ def test_a_trained_model_keeps_its_labels_and_its_own_classes(orchard):
     assert list(result.probabilities) == ["ACRU", "NEW", "PIST", "QURU", "Other"]
     assert result.crowns.loc[0, ["taxonID", "user_label"]].tolist() == ["ACRU", True]
     assert (result.crowns["taxonID"] == trees["taxonID"])[24:].mean() > 0.9
+
+
+def test_a_label_that_is_a_genus_or_a_leaf_type_keeps_its_rank(orchard):
+    files, trees = orchard
+    vague = trees.head(3).assign(taxonID=["Conifer", "Quercus", "Acer rubrum"], scientificName="")
+    crowns = classify_crowns(files, trees.head(3), model=adapt(files, vague)).crowns
+    answers = [["conifer", "leaf type"], ["Quercus", "genus"], ["Acer rubrum", "species"]]
+    assert crowns[["name", "rank"]].to_numpy().tolist() == answers

@@ -2,6 +2,7 @@ import geopandas as gpd
 import pandas as pd
 import pytest
 from helpers import copy_plots, read_raster, write_raster
+from planted import write_orchard
 
 import crownmap
 
@@ -22,7 +23,10 @@ def test_a_submission_spans_two_zones(data, plots, tmp_path, cli):
     }
     for site, table in given.items():
         table[["indvdID", "geometry"]].to_file(tmp_path / f"test/task2/ITC/test_{site}.shp")
-    cli("submit", tmp_path / "test", "--out", tmp_path / "out")
+    said = cli("submit", tmp_path / "test", "--out", tmp_path / "out").err
+    assert all(words in said for words in ("no flora was used", "HARV", "outside imagery"))
+    field = pd.read_csv(data / "idtrees/train/Field/train_data.csv")
+    assert set(pd.read_csv(tmp_path / "out/task2_submission.csv")["taxonID"]) == {*field["taxonID"], "Other"}
     boxes, shapes = pd.read_csv(tmp_path / "out/delin_subm.csv"), gpd.read_file(tmp_path / "out/delin_subm.shp")
     assert dict(zip(boxes["plotID"], boxes["epsg"])) == {"MLBS_1": 32617, "OSBS_1": 32617, "TALL_1": 32616}
     assert (shapes.crs, list(shapes["epsg"])) == (None, list(boxes["epsg"]))
@@ -34,3 +38,14 @@ def test_a_submission_spans_two_zones(data, plots, tmp_path, cli):
         tmp_path / "out/delin_subm.shp", list(given.values()), tmp_path / "test/task1"
     ).summary()
     assert set(scores["sites"]) == set(given)
+
+
+def test_classes_that_the_competition_lacks_are_submitted_as_other(tmp_path):
+    files, trees = write_orchard(tmp_path / "test/task2/RemoteSensing", ["Acer rubrum", "Picea abies"] * 8)
+    crownmap.write_crowns(trees[["indvdID", "geometry"]][8:], tmp_path / "test/task2/ITC/test.shp")
+    model = crownmap.train_species(files, crowns=trees[:8])
+    with pytest.warns(crownmap.CrownmapWarning, match="not the competition's.*PIAB"):
+        crownmap.submit(tmp_path / "test", tmp_path / "out", species_model=model)
+    table = pd.read_csv(tmp_path / "out/task2_submission.csv").pivot(index="indvdID", columns="taxonID")["probability"]
+    assert table.sum(axis=1).to_numpy() == pytest.approx(1)
+    assert table.idxmax(axis=1).tolist() == ["ACRU", "Other"] * 4

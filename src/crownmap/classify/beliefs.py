@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crownmap.flora.taxa import Taxon, taxon_of
-from crownmap.flora.taxonomy import CONIFER, OTHER, binomial, genus_of, leaf_type_of
+from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER, binomial, genus_of, leaf_type_of
 
 _FLOOR = 1e-5  # no class is impossible, so that one surprise cannot ruin a cross entropy
 
@@ -31,6 +31,8 @@ class Candidate:
     @classmethod
     def labelled(cls, code: str, name: str) -> "Candidate":
         """A class of a model. One without a scientific name is a genus of its own."""
+        if code.casefold() in (CONIFER, BROADLEAF):
+            return cls(code, "", code, code.casefold())
         known = taxon_of(code) if not binomial(name) and code.isupper() else None
         return cls(code, name, genus_of(name) or code, known.leaf_type if known else leaf_type_of(name))
 

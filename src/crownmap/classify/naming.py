@@ -159,9 +159,10 @@ def _safe_answer(columns: pd.DataFrame, beliefs: Beliefs) -> pd.DataFrame:
     # A class that names only a genus is no species. A user's code with no scientific name is its own name.
     species = {own.code: binomial(own.name) or own.code for own in beliefs.candidates if own.code != OTHER}
     species = {code: name for code, name in species.items() if " " in name or name == code}
+    vague = [OTHER, *(own.code for own in beliefs.candidates if own.code.casefold() == own.leaf_type)]
     answers = (
-        columns["taxonID"].map(species).where(columns["probability"] > SAFE),
-        columns["genus"].where(columns["genus_probability"] > SAFE).replace(OTHER, pd.NA),
+        columns["taxonID"].map(species).where((columns["probability"] > SAFE) & ~columns["taxonID"].isin(vague)),
+        columns["genus"].where((columns["genus_probability"] > SAFE) & ~columns["genus"].isin(vague)),
         columns["leaf_type"],
     )
     table = np.column_stack([answer.to_numpy(object) for answer in answers])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from crownmap.crowns.labels import read_label_rows, tree_labels
 from crownmap.crowns.table import ID
 from crownmap.delineate.methods import delineator
 from crownmap.mapping.placing import Crowns
+from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.training.plots import Plot, annotated_plots, beside
 
@@ -60,7 +62,7 @@ def train_species(
         With `classes`, `scientific_names` and `save`.
     """
     classifier = new_classifier(method, seed=seed, backbone=backbone)
-    plots = annotated_plots(as_scenes(inputs, join=False), crowns)
+    plots = _as_mapped(annotated_plots(as_scenes(inputs, join=False), crowns))
     wavelengths = classifier.usable_wavelengths([plot.scene for plot in plots])
     samples = labelled_samples(plots, plot_labels(plots, labels), wavelengths, classifier.needs)
     classifier.fit(samples).hold(samples)
@@ -103,7 +105,7 @@ def adapt(
 
     settings = SpeciesSettings.of(model, species_list)
     base, scenes = settings.classifier, as_scenes(inputs)
-    plots = annotated_plots(scenes, crowns)
+    plots = _as_mapped(annotated_plots(scenes, crowns))
     if not base.adaptable:
         raise CrownmapError(f"A {base.name} model cannot be adapted. Adapt one of the default method, or train again.")
     for plot in plots:
@@ -118,6 +120,13 @@ def adapt(
     if held_out := held_out_gain(base, samples, canopy, site):
         adapted.note(held_out=held_out)
     return adapted
+
+
+def _as_mapped(plots: list[Plot]) -> list[Plot]:
+    """With their sensors aligned, so that a model learns from the pixels that it will be given."""
+    if any(plot.scene.offsets for plot in plots):
+        return plots
+    return [replace(plot, scene=scene) for plot, scene in zip(plots, aligned([plot.scene for plot in plots]))]
 
 
 def _canopy_around(plots: Sequence[Plot], wavelengths: np.ndarray) -> Samples:

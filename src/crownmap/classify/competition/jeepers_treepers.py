@@ -12,6 +12,7 @@ from crownmap.classify.competition import pixels as steps
 from crownmap.classify.samples import Samples
 
 _WAVEFORM_METRES = 40
+_FUSION_EPOCHS = 160  # for each of the ResNet's: the small network starts from nothing
 _IMAGENET_MEAN, _IMAGENET_SPREAD = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
 
 
@@ -25,7 +26,7 @@ class JeepersTreepers(Classifier):
     name = "jeepers-treepers"
     needs = ("pixels", "chips", "returns")
     backbone: str = "timm/resnet34.a1_in1k"
-    epochs: int = 8
+    epochs: int = 2  # of the ResNet, each half a minute on one core for 1,000 crowns
 
     def _fit(self, samples: Samples, target: np.ndarray) -> None:
         require_extra("train", self.name, "torch", "onnx", "huggingface_hub", "safetensors")
@@ -48,7 +49,9 @@ class JeepersTreepers(Classifier):
         self.model.arrays["scale"][:, : len(self.classes)] = [[0], [1]]  # probabilities need no scaling
         fusion = nn.Sequential(nn.Dropout(0.1), networks.perceptron(inputs.shape[1], 64, 32, len(self.classes)))
         scaled = self._scaled(inputs)
-        networks.train(fusion, scaled, target, epochs=40 * self.epochs, batch=64, rate=3e-3, loss=soft_f1_loss)
+        networks.train(
+            fusion, scaled, target, epochs=_FUSION_EPOCHS * self.epochs, batch=64, rate=3e-3, loss=soft_f1_loss
+        )
         self.model.blobs["fusion.onnx"] = networks.as_graph(fusion, scaled)
 
     def _fused(self, samples: Samples) -> np.ndarray:
