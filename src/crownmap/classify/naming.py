@@ -157,8 +157,8 @@ def _likeliest(beliefs: Beliefs, probabilities: pd.DataFrame) -> pd.DataFrame:
 def _safe_answer(columns: pd.DataFrame, beliefs: Beliefs) -> pd.DataFrame:
     """`name`, `rank` and `common_name`: the species, else the genus, else the leaf type."""
     # A class that names only a genus is no species. A user's code with no scientific name is its own name.
-    species = {own.code: binomial(own.name) or own.code for own in beliefs.candidates if own.code != OTHER}
-    species = {code: name for code, name in species.items() if " " in name or name == code}
+    names = {own.code: binomial(own.name) for own in beliefs.candidates}
+    species = {code: name or code for code, name in names.items() if " " in name or not name}
     vague = [OTHER, *(own.code for own in beliefs.candidates if own.code.casefold() == own.leaf_type)]
     answers = (
         columns["taxonID"].map(species).where((columns["probability"] > SAFE) & ~columns["taxonID"].isin(vague)),
