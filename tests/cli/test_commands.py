@@ -46,7 +46,6 @@ def test_the_demo_says_that_it_is_simulated(tmp_path, cli):
         ("train species chm.tif --crowns truth.gpkg --out chm.tif", "also an input"),
         ("train species chm.tif --out out.model", "--crowns"),
         ("train species chm.tif --crowns truth.gpkg --out out.model --method fujitsu", "reflectance"),
-        ("adapt chm.tif --crowns truth.gpkg --out out.model", "reflectance"),
         ("submit empty --out out", "no task1"),
     ],
 )

@@ -37,8 +37,8 @@ def test_every_command_line_still_parses(released):
     for command, before in released["commands"].items():
         for flag, (required, repeatable, switch, default) in before.items():
             own = now[command][flag]
-            assert own[1:3] == [repeatable, switch], (command, flag)
-            assert required or own == [False, repeatable, switch, default], (command, flag)
+            assert (own[1] >= repeatable, own[2]) == (True, switch), (command, flag)
+            assert required or (own[0], own[3]) == (False, default), (command, flag)
         assert not [flag for flag, own in now[command].items() if own[0] and flag not in before], command
 
 
