@@ -37,7 +37,9 @@ def test_each_layout_gives_the_planted_reflectance(tmp_path):
         table.filter(like="band").to_numpy() / 1e4, columns=IDTREES_WAVELENGTHS.round(1).astype(str)
     )
     fractions.join(table[["indvdID", "siteID", "taxonID"]]).to_parquet(tmp_path / "named.parquet")
+    percent = (100 * fractions).rename(columns=lambda name: name.replace(".", ","))
+    percent.join(table[["indvdID", "siteID", "taxonID"]]).to_csv(tmp_path / "z.CSV", index=False, sep=";", decimal=",")
     trees = read_spectra(tmp_path, WAVELENGTHS)
-    assert trees.table["flight"].tolist() == ["named JERC"] * 2 + ["sorted JERC"] * 2
-    assert trees.table["scientificName"].tolist() == ["Pinus palustris", "Quercus"] * 2
-    assert np.exp(trees.features["spectrum"]) - 0.005 == pytest.approx(np.tile(WAVELENGTHS / 1e4, (4, 1)), abs=2e-4)
+    assert trees.table["flight"].tolist() == ["named JERC"] * 2 + ["sorted JERC"] * 2 + ["z JERC"] * 2
+    assert trees.table["scientificName"].tolist() == ["Pinus palustris", "Quercus"] * 3
+    assert np.exp(trees.features["spectrum"]) - 0.005 == pytest.approx(np.tile(WAVELENGTHS / 1e4, (6, 1)), abs=2e-4)

@@ -21,7 +21,8 @@ _TEXTS = ("scientificName", "taxon_2026", "year", "in_idtrees_train")
 _NUMBERS = ("chm",)
 _OPTIONAL = dict.fromkeys((*_TEXTS, *_NUMBERS), ())
 _SUFFIXES = (".csv", ".parquet", ".xlsx")
-_BRIGHTEST_FRACTION = 20  # larger values are reflectance x 10,000
+_FULL_SCALES = np.array([1, 100, 10_000])  # fractions, percent, and NEON's integers
+_USUAL_PEAK = 0.35  # of a crown's reflectance, which tells those apart
 _CANOPY_LENGTH = 3.5  # of a sunlit crown's spectrum in NEON's bands, given back to spectra scaled to unit length
 
 
@@ -35,7 +36,9 @@ def read_spectra(paths: Paths, wavelengths: np.ndarray) -> Samples:
     files = [
         file
         for path in places
-        for file in (sorted(own for own in path.iterdir() if own.suffix in _SUFFIXES) if path.is_dir() else [path])
+        for file in (
+            sorted(own for own in path.iterdir() if own.suffix.lower() in _SUFFIXES) if path.is_dir() else [path]
+        )
     ]
     if not files:
         raise CrownmapError(f"{places[0]} holds no table of spectra. Give CSV or Parquet files.")
@@ -46,8 +49,9 @@ def _trees(file: Path, wavelengths: np.ndarray) -> Samples:
     rows, pixels, bands = _pixels(file)
     if np.allclose(np.linalg.norm(pixels, axis=1), 1, atol=0.01):
         pixels = pixels * _CANOPY_LENGTH
-    elif np.median(pixels.max(axis=1)) > _BRIGHTEST_FRACTION:
-        pixels = pixels / 1e4
+    else:
+        peak = max(np.median(pixels.max(axis=1)), 1e-9)
+        pixels = pixels / _FULL_SCALES[abs(np.log(peak / _FULL_SCALES / _USUAL_PEAK)).argmin()]
     weights = band_weights(bands, wavelengths)
     pixels = np.where(weights.any(axis=1), pixels @ weights.T, np.nan)
     rows["flight"] = (f"{file.stem} " + rows["siteID"] + " " + rows["year"]).str.strip()
@@ -80,7 +84,7 @@ def _genus_of_stem(code: str) -> Taxon | None:
 
 def _pixels(file: Path) -> tuple[pd.DataFrame, np.ndarray, tuple[float, ...]]:
     """What is said of each pixel, its values, and their wavelengths."""
-    if file.suffix == ".parquet":
+    if file.suffix.lower() == ".parquet":
         cells = _parquet(file)
         bands, wavelengths = _bands(file, list(cells))
         pixels, known = cells[bands].to_numpy(float), cells.reindex(columns=[*_REQUIRED, *_OPTIONAL])
@@ -109,7 +113,7 @@ def _parquet(file: Path) -> pd.DataFrame:
 
 
 def _bands(file: Path, columns: list[str]) -> tuple[list[str], tuple[float, ...]]:
-    if named := {name: float(name) for name in columns if re.fullmatch(r"\d{3,4}(\.\d+)?", name)}:
+    if named := {name: float(name.replace(",", ".")) for name in columns if re.fullmatch(r"\d{3,4}([.,]\d+)?", name)}:
         return list(named), tuple(named.values())
     numbers = {name: int(found[1]) for name in columns if (found := re.fullmatch(r"(?i)band\D*(\d+)", name))}
     if wavelengths := neon_wavelengths(len(numbers)):
