@@ -48,6 +48,7 @@ STEMS = pd.DataFrame(
         ("snag", 24, "QURU", 20.0, "Dead, broken bole", "", 2019),
         ("shaded", 34, "QURU", 19.0, "Live", "Full shade", 2019),
         ("shared", 57, "PIPA2", 19.0, "Live", "", 2019),
+        ("lost", 44, "PIPA2", 19.0, "Lost, fate unknown", "", 2019),
         ("astray", 75, "PIPA2", 19.0, "Live", "", 2019),
     ],
     columns=["tag", "x", "species", "height", "status", "canopyPosition", "year"],
@@ -61,8 +62,8 @@ def test_the_four_rules(plot, tmp_path):
     no_stem = "its stems are dead, shaded, too short, or another crown's"
     assert dict(zip(result.left_out["id"], result.left_out["reason"])) == {
         "b": "stems of several species",
-        **dict.fromkeys("cdf", no_stem),
-        "e": "no stem under it",
+        **dict.fromkeys("cdef", no_stem),
+        "lost": "lost, or no longer in the survey",
         "under": "over 4 m below the canopy",
         **dict.fromkeys(["oak", "maple"], "its crown: stems of several species"),
         "snag": "dead",

@@ -59,7 +59,7 @@ def test_a_column_can_be_named_or_passed_over(tmp_path):
         read(tmp_path, {"H (yd)": 3}, height="H (yd)")
 
 
-def test_lost_unknown_and_doubtful_trees_are_no_labels():
+def test_unknown_and_doubtful_taxa_are_no_labels_and_lost_trees_not_living():
     rows = [
         ("live", "ACRU", "Vivant", ""),
         ("dead", "ACRU", "Mort", ""),
@@ -71,7 +71,7 @@ def test_lost_unknown_and_doubtful_trees_are_no_labels():
         ("doubtful", "ACRU", "Live", "cf. species"),
     ]
     labels = tree_labels(pd.DataFrame(rows, columns=["indvdID", "taxonID", "plantStatus", "identificationQualifier"]))
-    assert labels["dead"].fillna(-1).to_dict() == {"live": 0, "dead": 1, "variety": -1}
+    assert labels["dead"].fillna(-1).to_dict() == {"live": 0, "dead": 1, "variety": -1, "lost": -1, "small": -1}
 
 
 def assess(tmp_path, answers, column="taxonID", mapped=("PIPA2", "QUAL")):

@@ -6,7 +6,7 @@ import pandas as pd
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths, as_paths
 from crownmap.base.tables import read_table
-from crownmap.crowns.field_words import DEAD, GONE, LIVE, NOT_UNDERSTOOD, life_of, non_answers
+from crownmap.crowns.field_words import DEAD, LIVE, NOT_UNDERSTOOD, life_of, non_answers
 from crownmap.crowns.reading import ID_NAMES, LABEL_COLUMNS, NAME_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
 from crownmap.flora.taxonomy import binomial, one_spelling
@@ -62,9 +62,8 @@ def tree_labels(rows: pd.DataFrame) -> pd.DataFrame:
     life = life_of(rows["plantStatus"])
     if len(unclear := rows["plantStatus"][life == NOT_UNDERSTOOD].unique()):
         raise CrownmapError(f"The labels' plantStatus '{some(unclear)}' is not understood. Write Live or Dead.")
-    if (life == GONE).any():
-        warn(f"{(life == GONE).sum()} labels are of lost or felled trees and are left out.")
-    rows = rows[(rows["taxonID"] != "") & (life != GONE)]
+    # A tree that later left the survey keeps its label: someone saw its crown in the imagery.
+    rows = rows[rows["taxonID"] != ""]
     if rows.empty:
         raise CrownmapError("No crown has a label. Give the crowns a taxonID column, or a table of them with --labels.")
     rows = rows.assign(dead=is_dead(rows["plantStatus"]))
