@@ -1,10 +1,22 @@
 #!/usr/bin/env bash
-# Every accuracy figure in docs/results.md. One to two hours on 2 cores; it resumes if interrupted.
+# The accuracy figures in docs/. Several hours on 2 cores; it resumes if interrupted.
+# Those of the flora, leaf type and dead trees are printed by build_flora.py and build_traits.py.
 set -euo pipefail
 data=${CROWNMAP_DATA:-../shared/data}
+out=${1:-crownmap-benchmark}
 boxes=$data/other-sites/boxes
-shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "${1:-crownmap-benchmark}" --resolution 0.1
+neon=$data/neon-plots
+shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "$out" --resolution 0.1
     --extra "$boxes/OSBS" --extra "$boxes/SJER" --extra "$boxes/unreferenced")
 
 crownmap benchmark crowns "${shared[@]}"
-crownmap benchmark species "${shared[@]}" --spectra "$data/other-sites/spectra.csv" --chain
+python benchmarks/build_detector.py "$out/detector" without-a without-b
+crownmap benchmark crowns "$neon" --crowns "$neon/boxes_complete.csv" --resolution 0.1 --out "$out/six-sites" \
+    --rival "$data/peers/deepforest.csv" --model bundled \
+    --model "$out/detector/without-a.model" --model "$out/detector/without-b.model"
+crownmap benchmark crowns "$data/naip-urban/test" --crowns "$data/naip-urban/test_trees.gpkg" --model bundled --out "$out/naip"
+python benchmarks/two_thirds.py
+
+crownmap benchmark species "${shared[@]}" --spectra "$data/spectra" --spectra "$data/other-sites/spectra.csv" --chain
+python benchmarks/allometry.py
+python benchmarks/alignment.py "$out"

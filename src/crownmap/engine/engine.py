@@ -111,6 +111,8 @@ class Engine:
                 self._drop_damaged(errors)
                 for piece in (piece for task in tasks for piece in task.pieces if last_use.get(piece) is task):
                     piece.discard()
+        for stamp in {stamp for task in pending for stamp in task.stamps}:
+            stamp.check()
         if not all(key in self.store for task in pending for key in task.keys.values()):
             raise CrownmapError(f"The workers' results are not in {self.store.folder}. It must be on a shared disk.")
 
