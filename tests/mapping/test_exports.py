@@ -1,6 +1,7 @@
 """A run's stem columns, stand figures, grid and exports."""
 
 import shutil
+from dataclasses import replace
 
 import geopandas as gpd
 import laspy
@@ -15,6 +16,7 @@ from scipy import ndimage
 
 from crownmap import CrownmapError, CrownmapWarning, Scene, classify_crowns, map_trees, open_scenes
 from crownmap.mapping import point_exports
+from crownmap.scene.offsets import Offset
 
 X, Y = 500_000, 4_000_000
 EVERY = ("chm", "terrain", "points", "gaps")
@@ -62,6 +64,14 @@ def test_points_gain_their_tree_and_lose_nothing(cloud, exported):
         assert after.header.vlrs.get_by_id("someone")[0].record_data == b"kept"
         assert after.header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[0].no_data == [-1]
         assert np.array_equal(after.xyz, before.xyz)
+
+
+def test_points_that_lie_off_the_map_get_the_tree_that_they_show(cloud, exported, tmp_path):
+    (scene,) = open_scenes(cloud, crs="EPSG:32617", align=False)
+    run(replace(scene, offsets=(Offset("points", "RGB", ("las",), 3, -2),)), tmp_path, export="points")
+    assert crowns_in(tmp_path / "crowns.gpkg")["top_x"].mean() == pytest.approx(X + 26 - 3, abs=0.5)
+    moved, still = (laspy.read(out / "points/east.laz").treeID > 0 for out in (tmp_path, exported))
+    assert (moved == still).mean() > 0.99
 
 
 def test_rasters_are_cloud_optimised_and_seamless(cloud, exported):

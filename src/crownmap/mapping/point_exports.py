@@ -21,6 +21,7 @@ from crownmap.engine.keys import FileStamp, fingerprint
 from crownmap.engine.tasks import unchanged
 from crownmap.inventory.crown_cells import tree_cells
 from crownmap.scene.grid import Grid
+from crownmap.scene.offsets import total_at
 from crownmap.scene.points import PointSource
 from crownmap.scene.returns import CELL
 from crownmap.scene.scene import Scene
@@ -55,7 +56,7 @@ class PointJob:
     @property
     def key(self) -> str:
         crowns = shapely.get_coordinates(self.shapes), self.tops, self.numbers
-        reading = self.source.path, self.source.crs, self.source.height_scale, self.scene.crs
+        reading = self.source.path, self.source.crs, self.source.height_scale, self.scene.crs, self.scene.offsets
         return fingerprint(reading, self.stamps, crowns, self.floor)
 
 
@@ -135,8 +136,7 @@ def _trees_of(points: Any, job: PointJob, blocks: Any) -> np.ndarray:
         ~np.isin(np.asarray(points.classification), _NOT_TREES) & (np.asarray(points.withheld) == 0)
     )
     x, y, z = (np.asarray(values)[may_be] for values in (points.x, points.y, points.z))
-    if job.source.crs and job.scene.crs and job.source.crs != job.scene.crs:
-        x, y = transformer(job.source.crs, job.scene.crs).transform(x, y)
+    x, y = _on_the_map(x, y, job)
     (down, row), (across, column) = (np.divmod(np.floor(own / CELL).astype(np.int64), _BLOCK_CELLS) for own in (-y, x))
     order = np.argsort(block := (down << 32) + across, kind="stable")
     for own in np.split(order, np.flatnonzero(np.diff(block[order])) + 1) if len(order) else []:
@@ -144,6 +144,18 @@ def _trees_of(points: Any, job: PointJob, blocks: Any) -> np.ndarray:
             numbers, floors = (layer[row[own], column[own]] for layer in found)
             trees[may_be[own]] = numbers * ~(z[own] * job.source.height_scale < floors)
     return trees
+
+
+def _on_the_map(x: np.ndarray, y: np.ndarray, job: PointJob) -> tuple[np.ndarray, np.ndarray]:
+    """Stored positions in the crowns' CRS, with any offset of the points from the other sensors undone."""
+    if job.source.crs and job.scene.crs and job.source.crs != job.scene.crs:
+        x, y = transformer(job.source.crs, job.scene.crs).transform(x, y)
+    if not len(x) or not (offsets := [offset for offset in job.scene.offsets if "las" in offset.sensors]):
+        return x, y
+    side = _BLOCK_CELLS * CELL  # over which an offset drifts by centimetres at most
+    blocks, own = np.unique(x // side + 1j * (y // side), return_inverse=True)
+    shifts = np.array([total_at(offsets, block.real, block.imag) for block in (blocks + 0.5 + 0.5j) * side])
+    return x - shifts[own, 0], y - shifts[own, 1]
 
 
 def _block(job: PointJob, index: shapely.STRtree, down: int, across: int) -> tuple[np.ndarray, np.ndarray] | None:
