@@ -27,7 +27,8 @@ def timed(owner, *names):
             spent.append(time.thread_time() - start)
             return result
         setattr(owner, name, call)
-timed(Sizing, "columns", "notes"), timed(Stand, "add_stems", "_stem_figures"), timed(GridTally, "add_trees", "add_ground")
+timed(Sizing, "columns", "notes"), timed(Stand, "add_stems", "_stem_figures")
+timed(GridTally, "add_trees", "add_ground")
 timed(Exports, "write"), timed(run, "load_allometry"), timed(run_folder, "tree_sums")
 print(run.map_trees(sys.argv[1], sys.argv[2], grid=20)["summary"]["trees"], "crowns", sum(spent))
 """
@@ -44,7 +45,7 @@ def points(scratch, rscript):
         lidr = measure([rscript, HERE / "lidr_inventory.R", cloud, out], fresh=out)
         print(f"  lidR: {lidr.crowns} crowns, {lidr}")
         print(
-            f"  {lidr.seconds / ours.seconds:.1f} times as long, {lidr.cpu_seconds / ours.cpu_seconds:.1f} times the CPU"
+            f"  {lidr.seconds / ours.seconds:.1f} times as long, {lidr.cpu_seconds / ours.cpu_seconds:.1f} in CPU"
         )
 
 

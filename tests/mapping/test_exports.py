@@ -68,7 +68,7 @@ def test_points_gain_their_tree_and_lose_nothing(cloud, exported):
 
 def test_points_that_lie_off_the_map_get_the_tree_that_they_show(cloud, exported, tmp_path):
     (scene,) = open_scenes(cloud, crs="EPSG:32617", align=False)
-    run(replace(scene, offsets=(Offset("points", "RGB", ("las",), 3, -2),)), tmp_path, export="points")
+    run(replace(scene, offsets=(Offset("points", "RGB", ("chm", "las"), 3, -2),)), tmp_path, export="points")
     assert crowns_in(tmp_path / "crowns.gpkg")["top_x"].mean() == pytest.approx(X + 26 - 3, abs=0.5)
     moved, still = (laspy.read(out / "points/east.laz").treeID > 0 for out in (tmp_path, exported))
     assert (moved == still).mean() > 0.99
