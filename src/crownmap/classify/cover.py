@@ -1,6 +1,6 @@
 """Which pixels each crown covers, and how much each counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -31,6 +31,15 @@ class Cover:
         matrix.eliminate_zeros()
         mass = matrix.sum(axis=1)
         return matrix @ values / np.where(mass > 0, mass, np.nan)[:, None]
+
+    def compact(self) -> tuple["Cover", np.ndarray]:
+        """With only the covered pixels numbered, and which of the grid's those are."""
+        used, pixel = np.unique(self.pixel, return_inverse=True)
+        return replace(self, pixel=pixel), used
+
+    def emptied(self) -> "Cover":
+        """The same crowns over no pixels."""
+        return Cover(self.crown[:0], self.pixel[:0], self.weight[:0], self.share[:0], self.crowns)
 
     def split(self, values: np.ndarray, keep: np.ndarray) -> np.ndarray:
         """Values of the kept pairs, as an array for each crown."""

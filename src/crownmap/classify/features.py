@@ -55,10 +55,13 @@ def _read_block(
         "colour": colour_features(colours, grid, cover),
         "traits": read_traits(scene, grid, bounds, colours, heights),
     }
-    reflectance = np.full((grid.height * grid.width, len(wavelengths)), np.nan, np.float32)
     if len(wavelengths) and scene.near(grid.bounds).files("hsi"):
-        reflectance = np.ascontiguousarray(scene.read_reflectance(grid, wavelengths).reshape(len(wavelengths), -1).T)
-    features |= _spectral_features(reflectance, heights.ravel(), cover, wavelengths, "pixels" in needs)
+        spectral, used = cover.compact()
+        reflectance = scene.read_reflectance(grid, wavelengths).reshape(len(wavelengths), -1).T[used]
+    else:
+        spectral, used = cover.emptied().compact()
+        reflectance = np.empty((0, len(wavelengths)), np.float32)
+    features |= _spectral_features(reflectance, heights.ravel()[used], spectral, wavelengths, "pixels" in needs)
     if "chips" in needs:
         features["chips"] = ragged([_chip(scene, box) for box in bounds])
     if "returns" in needs:
@@ -79,10 +82,8 @@ def _spectral_features(
     known = np.isfinite(reflectance)
     bands = known.any(axis=0) if known.any() else np.ones(len(wavelengths), bool)  # those that the sensor has
     seen = reflectance if bands.all() else reflectance[:, bands]
-    sunlit, features = (
-        sunlit_weight(seen, wavelengths[bands]),
-        {"spectrum": np.full((cover.crowns, len(bands)), np.nan)},
-    )
+    sunlit = sunlit_weight(seen, wavelengths[bands])
+    features = {"spectrum": np.full((cover.crowns, len(bands)), np.nan)}
     features["spectrum"][:, bands] = cover.mean(log_reflectance(seen), sunlit)
     if pixels:
         keep = known.all(axis=1)[cover.pixel]
