@@ -8,6 +8,7 @@ descend from that very file: put it in FOLDER as simulated.model to do the same.
 """
 
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -112,9 +113,8 @@ def start(stage):
     return pretraining(*trained(origins, groups, steps=steps, rate=RATE, seed=3, cooling=0.75), steps)
 
 
-def crowns(stage):
-    origin, steps = stage("start"), 1800
-    groups = [
+def everything(origin):
+    return [
         (drawn("idtrees/train"), 0.17),
         (drawn("other-sites/boxes/OSBS"), 0.06),
         (drawn("other-sites/boxes/SJER"), 0.03),
@@ -124,7 +124,24 @@ def crowns(stage):
         (naip("train"), 0.22),
         (forests(300, 2000), 0.04),
     ]
-    graph, plots = trained([origin], groups, steps=steps, rate=RATE / 2, seed=4)
+
+
+def all_sites(stage):
+    origin, steps = stage("start"), 1800
+    return pretraining(*trained([origin], everything(origin), steps=steps, rate=RATE / 2, seed=4), steps)
+
+
+def crowns(stage):
+    """So far few windows had no colour, and LiDAR or reflectance alone lag behind. Here they get two fifths."""
+    origin, steps = stage("all-sites"), 500
+    groups, idtrees = everything(origin), drawn("idtrees/train")
+    colourless = [
+        ([replace(one, colour=None, spectral=None) for one in idtrees], 0.35),
+        ([replace(one, colour=None) for one in drawn("other-sites/boxes/OSBS")], 0.13),
+        ([replace(one, colour=None, heights=None) for one in idtrees], 0.12),
+        ([replace(one, colour=None) for one in idtrees], 0.07),
+    ]
+    graph, plots = trained([origin], groups + colourless, steps=steps, rate=RATE / 2, seed=5)
     return detector(graph, plots, groups, ("chm", "hsi", "las", "rgb"), origin, steps)
 
 
@@ -134,6 +151,7 @@ STAGES = {
     "without-a": lambda stage: without_sites(stage, "without-a", 1),
     "without-b": lambda stage: without_sites(stage, "without-b", 2),
     "start": start,
+    "all-sites": all_sites,
     "crowns": crowns,
 }
 

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 import crownmap
 from crownmap.benchmark.crowns import splits
@@ -17,6 +18,16 @@ def test_the_crown_benchmark_writes_its_table(shared, tmp_path, cli):
     assert set(table["method"]) == {"detector", "silva2016", "dalponte2016", "watershed"}
     assert set(table.query("trial == 'unseen site'")["site"]) == {"MLBS", "OSBS"}
     assert {"all", "RGB", "LiDAR"} <= set(table["sensors"])
+
+
+def test_a_given_model_stands_beside_a_rival_on_plots_that_it_never_saw(data, tmp_path, cli):
+    plots, rival = data / "neon-plots", data / "peers/deepforest.csv"
+    options = ["--model", "bundled", "--rival", rival, "--resolution", 0.1, "--out", tmp_path]
+    outcome = cli("benchmark", "crowns", plots, "--crowns", plots / "boxes_complete.csv", *options)
+    pooled = pd.read_csv(tmp_path / "crowns.csv").query("site == 'all'").set_index("method")
+    assert "29 plots are left out" in outcome.err
+    assert list(pooled["true_crowns"]) == [619, 619]
+    assert pooled.loc["deepforest", "f1"] == pytest.approx(0.71, abs=0.01)
 
 
 def test_a_model_is_not_scored_on_its_training_plots(shared, cli):

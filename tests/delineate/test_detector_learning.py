@@ -15,7 +15,7 @@ from crownmap.delineate.detector.optimiser import _orthogonal
 from crownmap.delineate.detector.rendering import simulated_examples
 from crownmap.delineate.detector.running import GRAPH, run_network
 from crownmap.delineate.detector.samples import draw_batch
-from crownmap.models.file import read_model
+from crownmap.models.file import BUNDLED, read_model
 from crownmap.score.boxes import grow
 
 VERSION_1 = Path(__file__).parents[1] / "formats" / "crowns-1.model"
@@ -108,6 +108,13 @@ def test_the_likest_calibration_stands_in(layers, sharpness, threshold):
     fitted = [(("colour",), "coarse", 0.2), (("colour",), "sharp", 0.3), (("height",), "sharp", 0.4)]
     manifest = Manifest(("rgb",), 0.5, 2, tuple(Calibration(*one, 1.0) for one in fitted))
     assert Manifest.of(manifest.stored()).calibration(layers, sharpness).threshold == threshold
+
+
+@pytest.mark.parametrize(("path", "task"), [(PRETRAINED, "pretraining"), (BUNDLED / "crowns.model", "crowns")])
+def test_a_stored_network_loads_into_pytorch_whole(forests, path, task):
+    graph, layers = read_model(path, task).blobs[GRAPH], layers_of(forests[0], ("colour", "height"), "sharp")
+    again = CrownNetwork.of(graph).to_graph()
+    np.testing.assert_allclose(run_network(again, layers), run_network(graph, layers), rtol=1e-3, atol=1e-3)
 
 
 def test_a_network_of_the_first_release_carries_over(forests):

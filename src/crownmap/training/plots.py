@@ -13,7 +13,8 @@ from crownmap.base.files import PathLike, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, read_table
 from crownmap.crowns.reading import CROWN_SUFFIXES
 from crownmap.crowns.table import ID, without_repeats
-from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
+from crownmap.mapping.given_tops import as_grown_tables
+from crownmap.mapping.placing import Crowns, place_crowns
 from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxes
 from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Scenes
@@ -69,7 +70,7 @@ def annotated_plots(scenes: Scenes, crowns: Crowns | None, *, points: bool = Fal
         crowns = beside(scenes, "ITC") or folders or sidecars
         if not crowns:
             raise CrownmapError("No crowns were found beside the imagery. Name their file with --crowns.")
-    read = as_label_tables if points else as_crown_tables
+    read = as_label_tables if points else as_grown_tables
     tables = [without_repeats(table, ID) for table in read(crowns, scenes)]
     tables = [table[table["review"] != "rejected"] if "review" in table else table for table in tables]
     if not any(map(len, tables)):

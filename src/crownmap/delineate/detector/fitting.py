@@ -20,7 +20,7 @@ from crownmap.score.folds import spatial_blocks
 if TYPE_CHECKING:
     from crownmap.delineate.detector.network import CrownNetwork
 
-FRESH_STEPS = 700
+FRESH_STEPS = 550
 TUNING_STEPS = 400
 PRETRAINED = BUNDLED / "start.model"
 _FRESH_RATE, _TUNING_RATE = 3e-3, 1.5e-3
