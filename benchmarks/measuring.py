@@ -61,7 +61,7 @@ def _once(command, fresh):
             if time.perf_counter() - start > 2:  # short commands start no processes, and are not disturbed
                 with suppress(psutil.Error):
                     peak = max(peak, sum(own.memory_info().rss for own in (run, *run.children(recursive=True))))
-                time.sleep(0.05)
+                time.sleep(0.1)
             time.sleep(0.005)
         seconds, (_, status, usage) = time.perf_counter() - start, ended
         if status:
