@@ -44,9 +44,7 @@ def points(scratch, rscript):
     if rscript:
         lidr = measure([rscript, HERE / "lidr_inventory.R", cloud, out], fresh=out)
         print(f"  lidR: {lidr.crowns} crowns, {lidr}")
-        print(
-            f"  {lidr.seconds / ours.seconds:.1f} times as long, {lidr.cpu_seconds / ours.cpu_seconds:.1f} in CPU"
-        )
+        print(f"  {lidr.seconds / ours.seconds:.1f} times as long, {lidr.cpu_seconds / ours.cpu_seconds:.1f} in CPU")
 
 
 def share(scratch, _):

@@ -5,7 +5,7 @@ import pytest
 import shapely
 from helpers import assert_same_trees, crowns_in, f1
 
-from crownmap import CrownmapError, CrownmapWarning, classify_crowns, find_crowns
+from crownmap import CrownmapError, CrownmapWarning, classify_crowns, find_crowns, train_species
 
 
 def tops_of(trees):
@@ -51,3 +51,9 @@ def test_classify_grows_a_few_points_crowns_among_their_neighbours(small):
     assert "crownmap_point" not in named
     with pytest.warns(CrownmapWarning, match="get a disc"):
         assert classify_crowns(small.files["rgb"], tops_of(trees)).crowns.area.between(6.5, 7.1).all()
+
+
+def test_a_table_of_points_trains_a_species_model(small, tmp_path):
+    trees = small.stand.trees
+    trees[["top_x", "top_y", "taxonID"]].set_axis(["x", "y", "species"], axis=1).to_csv(tmp_path / "s.csv")
+    assert set(train_species(small.folder, crowns=tmp_path / "s.csv").classes) == set(trees["taxonID"])

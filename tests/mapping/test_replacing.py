@@ -99,6 +99,13 @@ def test_a_run_killed_while_its_files_move_in_can_be_run_again(run, out, monkeyp
     assert set(run(out)["outputs"]) == set(content(out)) - {"run.json"}
 
 
+def test_the_folders_own_correction_can_be_reused_and_later_replaced(run, out):
+    before = content(out)["site-correction.json"]
+    run(out, correction=out / "site-correction.json")
+    assert content(out)["site-correction.json"] == before
+    assert set(run(out)["outputs"]) == set(NAMES) - {"run.json"}
+
+
 def test_a_record_cannot_name_files_outside_its_folder(run, out):
     (other := out.parent / "other.txt").write_text("mine")
     record = json.loads((out / "run.json").read_text())

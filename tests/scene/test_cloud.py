@@ -150,7 +150,8 @@ def test_work_is_done_once_for_each_release(whole, tmp_path, monkeypatch):
     pickle.loads(pickle.dumps(scene.sources[0].unpack))(CRS)
     scene.read_terrain(scene.grid(2.0))
     assert done == ["store_returns", *["ground_surface"] * 4]
-    monkeypatch.setattr(point_files, "__version__", "another")
+    for module in ("points", "unpacking"):
+        monkeypatch.setattr(f"crownmap.scene.{module}.__version__", "another")
     canopy(scene)
     assert len(done) == 10
 

@@ -61,7 +61,7 @@ def tree_labels(rows: pd.DataFrame) -> pd.DataFrame:
     rows = with_codes_and_names(rows[~doubtful])
     life = life_of(rows["plantStatus"])
     if len(unclear := rows["plantStatus"][life == NOT_UNDERSTOOD].unique()):
-        raise CrownmapError(f"The labels' plantStatus '{some(unclear)}' is not understood. Write Live or Dead.")
+        warn(f"The labels' plantStatus '{some(unclear)}' is not understood, and counts as unknown. Write Live or Dead.")
     # A tree that later left the survey keeps its label: someone saw its crown in the imagery.
     rows = rows[rows["taxonID"] != ""]
     if rows.empty:

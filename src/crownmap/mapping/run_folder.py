@@ -105,9 +105,10 @@ class RunFolder:
             pictures = mapped.views.pictures(mapped.engine)
             page.write(scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record))
             self.exports.write_points(mapped.engine, mapped.tiles, partial(_numbered, mapped, first_ids), scratch)
-            record = replace(record, outputs={name: file_hash(scratch / name) for name in files_in(scratch)})
-            write_json(scratch / RECORD_FILE, record.as_json())
             earlier = Earlier.of(self.path)
+            outputs = {name: file_hash(self.path / name) for name in earlier.intact.intersection(self._spared)}
+            record = replace(record, outputs=outputs | {name: file_hash(scratch / name) for name in files_in(scratch)})
+            write_json(scratch / RECORD_FILE, record.as_json())
             earlier.make_way(scratch, self._spared)
         earlier.replaced()
         return record

@@ -53,7 +53,7 @@ class Estimate:
 
 def sites_of(scenes: Iterable[Scene]) -> dict[tuple[str, str | None], Scene]:
     """All the files of each site and CRS as one scene, so that it does not matter how they were joined."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, str | None], list[Scene]] = defaultdict(list)
     for scene in scenes:
         groups[scene.site, scene.crs] += [scene] * scene.align
     sites = {}

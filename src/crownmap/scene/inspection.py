@@ -34,7 +34,7 @@ def inspect_scenes(scenes: list[Scene]) -> list[dict[str, Any]]:
 
 
 def _estimates(scenes: list[Scene]) -> dict[tuple, list[Estimate]]:
-    estimates = {}
+    estimates: dict[tuple, list[Estimate]] = {}
     for site in dict.fromkeys(scene.site for scene in scenes):
         with suppress(UnreadableFileError):  # reported with its scene
             estimates |= estimates_of(scene for scene in scenes if scene.site == site)
