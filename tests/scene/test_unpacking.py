@@ -17,10 +17,11 @@ CUBE = np.random.default_rng(0).integers(1, 6000, (30, 40, 426), np.int16)
 CUBE[3, 4], CUBE[5, 6], CUBE[7, 8, 100] = -9999, 0, -9999
 
 
+@pytest.mark.parametrize("filters", [{}, {"compression": "gzip"}, {"compression": "gzip", "shuffle": True}])
 @pytest.mark.parametrize("chunks", [None, (30, 40, 1), (8, 8, 27), (1, 40, 426), (7, 3, 14)])
-def test_every_layout_gives_the_stored_values(tmp_path, monkeypatch, chunks):
+def test_every_layout_gives_the_stored_values(tmp_path, monkeypatch, chunks, filters):
     with h5py.File(tmp_path / "cube.h5", "w") as file:
-        cube = file.create_dataset("SIMU/Reflectance/Reflectance_Data", data=CUBE, chunks=chunks)
+        cube = file.create_dataset("SIMU/Reflectance/Reflectance_Data", data=CUBE, chunks=chunks, **filters)
         cube.attrs.update(Scale_Factor=10_000.0, Data_Ignore_Value=-9999.0)
         file["SIMU/Reflectance/Metadata/Spectral_Data/Wavelength"] = NEON_WAVELENGTHS
         file["SIMU/Reflectance/Metadata/Coordinate_System/EPSG Code"] = "32617"

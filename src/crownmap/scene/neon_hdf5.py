@@ -1,9 +1,11 @@
 """NEON's reflectance HDF5 files, directional and bidirectional."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from crownmap.base.crs import Bounds, canonical, crs_label
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.scene.bands import in_nanometres
 from crownmap.scene.source import MAX_BANDS, MAX_PIXELS_A_SIDE, Layer, Source, window_of
-from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, unpacked_name
+from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, common_part, unpacked_name
 
 _CHUNK_CACHE = {"rdcc_nbytes": 64_000_000, "rdcc_nslots": 20_011}  # holds a row of chunks between strips
 
@@ -27,6 +29,7 @@ class Hdf5Source(Source):
     scale: float
     nodata: float
     packing: Packing
+    deflated: bool  # its chunks are compressed with gzip alone, so they can be inflated without HDF5 and its lock
 
     def resolution(self, crs: str | None) -> float:
         return self.pixel_size[0]
@@ -52,7 +55,7 @@ class Hdf5Source(Source):
 
     def pieces(self, crs: str | None, bounds: Bounds) -> list[Piece]:
         unpacked, window = self._unpacked(), window_of(bounds, self.extent, self.packing.shape[1:])
-        return unpacked.pieces(*window, self._stored, locks=True) if unpacked and crs == self.crs else []
+        return unpacked.pieces(*window, self._stored, locks=not self.deflated) if unpacked and crs == self.crs else []
 
     def _unpacked(self) -> Unpacked | None:
         return Unpacked(self.packing, self.cache, unpacked_name(self.path)) if self.cache else None
@@ -63,6 +66,8 @@ class Hdf5Source(Source):
             cube, depth = file[self.cube], self.packing.block[0]
 
             def read(bands: slice, rows: slice, columns: slice) -> np.ndarray:
+                if self.deflated:
+                    return _inflated(cube, (rows, columns, bands))
                 # One layer of chunks at a time: HDF5 is slow to interleave them, and NumPy to turn a large cube.
                 starts = range(bands.start, bands.stop, depth)
                 layers = (cube[rows, columns, start : min(start + depth, bands.stop)] for start in starts)
@@ -72,6 +77,32 @@ class Hdf5Source(Source):
                 return values
 
             yield read
+
+
+def _inflated(cube: Any, window: tuple[slice, slice, slice]) -> np.ndarray:
+    """A window of a cube as (band, row, column), inflated by ISA-L, which is several times as fast as HDF5's zlib."""
+    from isal import isal_zlib
+
+    (rows, columns, bands), shape = (part.stop - part.start for part in window), cube.chunks
+    values = np.empty((rows, bands, columns), cube.dtype).swapaxes(1, 2)  # laid out as pieces are
+    for corner in product(*(range(part.start // size * size, part.stop, size) for part, size in zip(window, shape))):
+        skipped_filters, packed = cube.id.read_direct_chunk(corner)
+        try:
+            chunk = np.frombuffer(packed if skipped_filters else isal_zlib.decompress(packed), cube.dtype).reshape(
+                shape
+            )
+        except (isal_zlib.error, ValueError) as error:
+            raise OSError(f"a chunk is damaged: {error}") from error
+        stored = tuple(slice(at, at + size) for at, size in zip(corner, shape))
+        values[common_part(window, stored)] = chunk[common_part(stored, window)]
+    return np.moveaxis(values, 2, 0)
+
+
+def _is_only_deflated(cube: Any) -> bool:
+    """Whether gzip is the one filter, and every chunk was written."""
+    if cube.compression != "gzip" or cube.id.get_create_plist().get_nfilters() > 1:
+        return False
+    return cube.id.get_num_chunks() == math.prod(-(-size // chunk) for size, chunk in zip(cube.shape, cube.chunks))
 
 
 @contextmanager
@@ -116,6 +147,7 @@ def describe_hdf5(path: Path) -> Hdf5Source:
                 scale=1 / float(_scalar(np.asarray(cube.attrs["Scale_Factor"]))),
                 nodata=float(_scalar(np.asarray(cube.attrs["Data_Ignore_Value"]))),
                 packing=Packing((bands, rows, columns), (deep, down, across), cube.dtype.itemsize),
+                deflated=_is_only_deflated(cube),
             )
         except (KeyError, ValueError, StopIteration) as error:
             raise CrownmapError(

@@ -93,6 +93,7 @@ class Unpacked:
     packing: Packing
     folder: Path
     name: str
+    _open: dict[Path, np.ndarray] = field(default_factory=dict)  # the pieces last read, which the next strip needs too
 
     def pieces(
         self, rows: slice, columns: slice, open_file: Callable[[], AbstractContextManager[ReadStored]], *, locks: bool
@@ -105,25 +106,33 @@ class Unpacked:
 
     def read(self, rows: slice, columns: slice) -> np.ndarray | None:
         """Every band of a window; None unless all its pieces are there."""
-        window, values = (slice(0, self.packing.shape[0]), rows, columns), None
-        for span in self.packing.spans(rows, columns):
-            try:
-                stored = np.load(self._path(span), mmap_mode="r").swapaxes(0, 1)
-            except (OSError, ValueError, EOFError):
-                return None
+        window = slice(0, self.packing.shape[0]), rows, columns
+        spans = {self._path(span): span for span in self.packing.spans(rows, columns)}
+        try:
+            pieces = {path: self._open[path] if path in self._open else _mapped(path) for path in spans}
+        except (OSError, ValueError, EOFError):
+            return None
+        self._open.clear()
+        self._open.update(pieces)
+        values = None
+        for path, stored in pieces.items():
             values = np.empty(list(map(_length, window)), stored.dtype) if values is None else values
-            values[_part(window, span)] = stored[_part(span, window)]
+            values[common_part(window, spans[path])] = stored[common_part(spans[path], window)]
         return values
 
     def _path(self, span: Span) -> Path:
         return self.folder / f"{self.name}-{span[0].start}-{span[1].start}-{span[2].start}.npy"
 
 
+def _mapped(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r")).swapaxes(0, 1)
+
+
 def _length(span: slice) -> int:
     return span.stop - span.start
 
 
-def _part(whole: Span, other: Span) -> tuple[slice, ...]:
+def common_part(whole: tuple[slice, ...], other: tuple[slice, ...]) -> tuple[slice, ...]:
     """Where in `whole` it meets `other`."""
     return tuple(slice(max(b.start - a.start, 0), min(a.stop, b.stop) - a.start) for a, b in zip(whole, other))
 
