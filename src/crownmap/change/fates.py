@@ -1,0 +1,125 @@
+"""Each tree's fate, from what was measured under its crown at both dates."""
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from crownmap.change.columns import (
+    LOST,
+    MERGED,
+    NEW,
+    NO_DATA,
+    OVERTOPPED,
+    SPLIT,
+    SURVIVED,
+    UNCERTAIN,
+    UNCOVERED,
+    WEAK,
+)
+from crownmap.change.heights import clear_fall
+from crownmap.change.pairing import Pairs
+from crownmap.change.pictures import LOOKS, strangeness
+from crownmap.classify.naming import DEAD
+from crownmap.crowns.columns import ID
+from crownmap.delineate.method import MIN_TREE_HEIGHT
+
+_HALF, _MOST = 0.5, 0.8  # of an upper crown that has sunk
+_SAPLING = 1 / 3  # of its later height: what stood lower there was undergrowth, not this tree in the canopy
+# Of four looks that vary by chance, 19 in 20 lie within 3.1 standard deviations, and all but 1 in 20,000 within 5.
+_USUAL, _STRANGE = 3.1, 5.0
+_ALIKE = 0.7  # correlation: sliding a small picture over unrelated ground reaches about 0.5
+_PART_OF_ANOTHER = 0.5  # of a later box, under earlier trees that still stand
+_DEADER = 0.4  # the least rise in the probability of being dead, so that a crown near even odds cannot die by chance
+_STANDING, _GONE = "standing", "gone"
+
+
+def follow_trees(earlier: gpd.GeoDataFrame, later: gpd.GeoDataFrame, pairs: Pairs, bias: float) -> gpd.GeoDataFrame:
+    """A row for each earlier crown, and for each later one that is no part of those.
+
+    Both tables have a run's columns, their measures, and `dead_later` where it was read. `bias` is the metres by which
+    the later flight overstates heights. The rows keep the columns of the date that they were first found at.
+    """
+    earlier = earlier.assign(other_top=earlier["other_top"] - bias, other_peak=earlier["other_peak"] - bias)
+    later = later.assign(top=later["top"] - bias, peak=later["peak"] - bias)
+    paired = pairs.partner >= 0
+    unchanged = earlier[list(LOOKS)].to_numpy()[paired]
+    verdicts = _forward(earlier, paired, unchanged)
+    partner = np.where(verdicts == _GONE, -1, pairs.partner)
+    verdicts = np.select([verdicts != _STANDING, pairs.split, pairs.merged], [verdicts, SPLIT, MERGED], _STANDING)
+    first = _earlier_rows(earlier, later.reset_index(drop=True).reindex(partner).set_axis(earlier.index), verdicts)
+    looking_back = _backward(later, unchanged)
+    apart = pairs.covered(verdicts != _GONE, len(later)) < _PART_OF_ANOTHER
+    own = ~np.isin(np.arange(len(later)), partner) & (apart | (looking_back == _GONE) & later["top"].notna().to_numpy())
+    second = _later_rows(later[own], looking_back[own], earlier[ID])
+    trees = pd.concat([first, second], ignore_index=True)
+    return trees.assign(
+        evidence=np.select([trees["top"].notna(), trees["likeness"].notna()], ["heights", "pictures"], None),
+        height_change_m=trees["height_after_m"] - trees["height_before_m"],
+    )
+
+
+def stands(trees: pd.DataFrame) -> np.ndarray:
+    """Which trees are known to be there at both dates, however their crowns were drawn."""
+    return (trees["status"].isin([SURVIVED]) | trees["reason"].isin([SPLIT, MERGED])).to_numpy(bool)
+
+
+def _by_heights(crowns: pd.DataFrame, higher: str) -> np.ndarray:
+    """Whether each crown stands at the other date. `higher` is the verdict where the canopy is far higher then."""
+    top, other, sunken = (crowns[name].to_numpy() for name in ("top", "other_top", "sunken"))
+    fell = top - other > clear_fall(top)
+    gone = (fell & (sunken >= _HALF)) | (sunken >= _MOST)
+    conditions = [np.isnan(top), gone, fell | (sunken >= _HALF), other - top > clear_fall(other)]
+    return np.select(conditions, [NO_DATA, _GONE, WEAK, higher], _STANDING)
+
+
+def _by_pictures(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
+    likeness, strange = crowns["likeness"].to_numpy(), strangeness(crowns[list(LOOKS)].to_numpy(), unchanged)
+    conditions = [np.isnan(likeness), (likeness >= _ALIKE) | (strange <= _USUAL), strange >= _STRANGE]
+    return np.select(conditions, [NO_DATA, _STANDING, _GONE], WEAK)
+
+
+def _forward(crowns: pd.DataFrame, paired: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
+    heights, pictures = _by_heights(crowns, OVERTOPPED), _by_pictures(crowns, unchanged)
+    # A crown that was found again has grown, however much; and it takes strange looks to cast doubt on it.
+    heights = np.where(paired & (heights == OVERTOPPED), _STANDING, heights)
+    pictures = np.select([paired & (pictures == WEAK), paired & (pictures == _GONE)], [_STANDING, WEAK], pictures)
+    return np.where(heights == NO_DATA, pictures, heights)
+
+
+def _backward(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
+    """As `_forward` with time reversed, where being gone means being new. Growth makes that harder to tell."""
+    heights, top, before = _by_heights(crowns, UNCOVERED), crowns["top"].to_numpy(), crowns["other_top"].to_numpy()
+    was_no_tree = before < np.maximum(MIN_TREE_HEIGHT, _SAPLING * top)
+    heights = np.where((heights != NO_DATA) & ((heights == _GONE) != was_no_tree), WEAK, heights)
+    return np.where(heights == NO_DATA, _by_pictures(crowns, unchanged), heights)
+
+
+def _statuses(verdicts: np.ndarray, gone: str) -> dict[str, np.ndarray]:
+    status = np.select([verdicts == _STANDING, verdicts == _GONE], [SURVIVED, gone], UNCERTAIN)
+    return {"status": status, "reason": np.where(status == UNCERTAIN, verdicts, None)}
+
+
+def _earlier_rows(crowns: gpd.GeoDataFrame, partners: pd.DataFrame, verdicts: np.ndarray) -> gpd.GeoDataFrame:
+    trees = crowns.assign(**_statuses(verdicts, LOST))
+    before, after = crowns["dead_probability"], partners["dead_probability"].fillna(crowns["dead_later"])
+    died = stands(trees) & (before < DEAD) & (after >= DEAD) & (after - before >= _DEADER)
+    return trees.assign(
+        died_standing=died.astype("boolean").mask((before + after).isna()),
+        was_dead=(before >= DEAD).astype("boolean").mask(before.isna()),
+        height_before_m=crowns["peak"],
+        height_after_m=crowns["other_peak"].mask(verdicts == _GONE, crowns["other_top"]),
+        crown_area_change_m2=(partners["crown_area_m2"] - crowns["crown_area_m2"]).where(verdicts == _STANDING),
+        before_id=crowns[ID],
+        after_id=partners[ID],
+    )
+
+
+def _later_rows(crowns: gpd.GeoDataFrame, verdicts: np.ndarray, earlier_ids: pd.Series) -> gpd.GeoDataFrame:
+    ids = crowns[ID]
+    return crowns.assign(
+        **{ID: ids.mask(ids.isin(earlier_ids), ids + "_later")},
+        **_statuses(verdicts, NEW),
+        height_before_m=crowns["other_peak"].mask(verdicts == _GONE, crowns["other_top"]),
+        height_after_m=crowns["peak"],
+        after_id=ids,
+    )

@@ -1,0 +1,163 @@
+"""From two flights to each tree's fate, the stand's figures and a page."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crownmap.base.errors import CrownmapError, collected_warnings, warn
+from crownmap.base.files import PathLike, protect_inputs
+from crownmap.change.figures import Canopy, Figure, stand_change
+from crownmap.classify.settings import SpeciesSettings
+from crownmap.delineate.method import Delineator
+from crownmap.delineate.methods import delineator
+from crownmap.engine.engine import Engine, open_engine
+from crownmap.inventory.allometry import Allometry, load_allometry
+from crownmap.mapping.aligning import align_flights, align_sensors
+from crownmap.mapping.change_folder import FILES, STORE, ChangeRecord, DateRecord, earlier_change, write_change
+from crownmap.mapping.comparing import Compared, compare_sites
+from crownmap.mapping.cover import WHOLE_AREA
+from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.dated_trees import Dated, map_date
+from crownmap.mapping.flights import Flight, comparable, open_flights
+from crownmap.mapping.zones import Zones, read_zones
+from crownmap.scene.opening import Inputs, Scenes
+from crownmap.scene.scene import Scene
+
+_SUSPECT_DEATHS = 0.1  # of the trees: more is an outbreak or a fire, or else a flight with the leaves off
+
+
+def map_change(
+    before: Inputs | Flight,
+    after: Inputs | Flight,
+    out: PathLike,
+    *,
+    years: Sequence[int] | None = None,
+    method: str | Delineator | None = None,
+    outlines: bool = False,
+    species_list: PathLike | None = None,
+    allometry: PathLike | Allometry | None = None,
+    aoi: PathLike | None = None,
+    tile_size: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    """Follow each tree through two flights, and fill a folder with its fate, the stand's figures and a page.
+
+    A comparison that was interrupted does only what is left.
+
+    Parameters
+    ----------
+    before : paths or scenes
+        The earlier flight: sensor files, folders to search, what `open_scenes` gave, or a finished run's folder.
+    after : paths or scenes
+        The later flight, likewise.
+    out : path
+        The folder. An earlier comparison in it is replaced, unless one of its files was changed.
+    years : two int, optional
+        The flights' years, where the files' names do not give them. If `before` and `after` are the same paths, such
+        as a NEON download, these choose each date's files.
+    method : str or delineator, optional
+        How crowns are found: a method's name, or what `delineator` gave. By default the bundled detector.
+    outlines : bool
+        Write outlines in place of boxes.
+    species_list : path, optional
+        The taxa known at the site, with optional abundances. It takes the place of the flora.
+    allometry : path or allometry, optional
+        For biomass; by default the bundled one.
+    aoi : path, optional
+        Polygons. Only trees whose top lies in one are followed, and each gets its own figures. By default those that
+        a run was made with.
+    tile_size : float, optional
+        The side of a tile, from 10 to 2,000 m. It changes memory, not results.
+    workers : int, optional
+        How many tiles are worked on at once. By default one a core, up to 8.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers are used in place of local ones.
+
+    Returns
+    -------
+    dict
+        The comparison's record, with its `figures`, which is also `change.json`.
+    """
+    with collected_warnings() as warnings:
+        flights, folder = open_flights(before, after, years), Path(out)
+        given = comparable(flights[0].scenes, flights[1].scenes)
+        finding, naming = FindCrowns(delineator(method), outlines, tile_size), SpeciesSettings.of(None, species_list)
+        finding.check([scene for flight, own in zip(flights, given) if flight.crowns is None for scene in own])
+        aoi, sizes = aoi or flights[0].aoi or flights[1].aoi, load_allometry(allometry)
+        zones, scenes = read_zones(aoi) if aoi else None, Scenes([*given[0], *given[1]])
+        scenes.damaged = [error for flight in flights for error in flight.scenes.damaged]
+        protect_inputs([folder / name for name in FILES], [*filter(None, (species_list, aoi)), *scenes.paths])
+        with open_engine(scenes, folder / STORE, workers=workers, scheduler=scheduler, keep=True) as engine:
+            earlier_change(folder).check(FILES)
+
+            def work() -> tuple[list[Dated], list[Compared]]:
+                aligned = _aligned(engine, given, zones)
+                dates = [map_date(engine, *own, finding, naming, zones) for own in zip(flights, aligned)]
+                return dates, list(compare_sites(engine, dates[0], dates[1], sizes))
+
+            dates, sites = engine.despite_damage(work)
+            if not sites:
+                raise CrownmapError("Once their points are read, the two dates do not overlap. Check the files.")
+            _warn_of_many_deaths(sites)
+            first, last = (flight.year for flight in flights)
+            record = ChangeRecord(
+                complete=not engine.damaged,
+                damaged_files=[str(error.path) for error in engine.damaged],
+                before=_date_record(engine, flights[0], dates[0]),
+                after=_date_record(engine, flights[1], dates[1]),
+                delineation={**finding.method.describe(), "outlines": outlines},
+                density_biases=[site.bias for site in sites if site.bias],
+                findings=_findings(dates, sites),
+                warnings=[text for text in warnings if not text.startswith("--year ")],
+                figures=_figures(sites, zones, last - first if first and last else None),
+            )
+            record = write_change(folder, engine, dates, sites, record)
+            engine.prune()
+    return record.as_json()
+
+
+def _aligned(engine: Engine, given: Sequence[Sequence[Scene]], zones: Zones | None) -> tuple[list[Scene], list[Scene]]:
+    engine.read_points((lambda scene, bounds: bool(zones.around(bounds, scene.crs))) if zones else None)
+    align_sensors(engine)
+    before, after = ([scene for scene in map(engine.now, own) if scene.sources] for own in given)
+    if not (before and after):
+        raise engine.damaged[0]
+    return before, align_flights(engine, before, after)
+
+
+def _date_record(engine: Engine, flight: Flight, date: Dated) -> DateRecord:
+    sources = {source.path: source for tile in date.tiles for source in tile.scene.sources}.values()
+    return DateRecord(
+        year=flight.year,
+        from_run=flight.crowns is not None,
+        offsets=[{"scene": scene.name, **offset.as_json()} for scene in date.scenes for offset in scene.offsets],
+        inputs=[{"sensor": source.sensor, **asdict(engine.stamp(source))} for source in sources],
+    )
+
+
+def _findings(dates: Sequence[Dated], sites: Sequence[Compared]) -> list[str]:
+    moves = [f"{offset.in_words()}; it is moved back." for date in dates for s in date.scenes for offset in s.offsets]
+    return list(dict.fromkeys([*moves, *(text for own in (*sites, dates[0]) for text in own.findings)]))
+
+
+def _warn_of_many_deaths(sites: Sequence[Compared]) -> None:
+    if (share := pd.concat([site.trees["died_standing"] for site in sites]).astype(float).mean()) > _SUSPECT_DEATHS:
+        warn(
+            f"{share:.0%} of the trees seem to have died standing. Bare or autumn crowns look dead too: "
+            "check the pictures, and the dates of the flights."
+        )
+
+
+def _figures(sites: Sequence[Compared], zones: Zones | None, years: int | None) -> list[Figure]:
+    figures = []
+    for zone, name in [(WHOLE_AREA, ""), *enumerate(zones.names if zones else [])]:
+        trees, canopies = zip(*(site.within(zones, zone) for site in sites))
+        canopy = Canopy(*(np.sum(parts, axis=0) for parts in zip(*(vars(own).values() for own in canopies))))
+        own = stand_change(pd.concat(trees, ignore_index=True), canopy, years)
+        figures += [replace(figure, area=name, polygon=None if zone == WHOLE_AREA else zone + 1) for figure in own]
+    return figures

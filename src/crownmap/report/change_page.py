@@ -1,0 +1,95 @@
+"""The data behind change.html."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from crownmap.base.crs import crs_of
+from crownmap.report.html import write_page
+from crownmap.report.map_page import MAX_CROWNS, MAX_VIEWS, Provenance, rings_of
+from crownmap.report.palette import REST
+from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, View
+from crownmap.scene.grid import overlap
+
+_DIED = "died standing"
+FATES = {"survived": "#009E73", "lost": "#FF2020", _DIED: "#F0E442", "new": "#56B4E9", "uncertain": REST}
+FATE = f"""if("died_standing", '{_DIED}', "status")"""  # the same, as an expression of QGIS
+_BIN_WIDTHS_M = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+_MOST_BINS = 40
+_TAILS = 0.01  # of the trees, at each end, that share the histogram's outer bars
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One date: what the page calls it, its views, and the `page_layers` of each."""
+
+    label: str
+    views: Sequence[View]
+    pictures: Sequence[Any]
+
+
+def write_change_page(
+    path: Path,
+    before: Shown,
+    after: Shown,
+    tables: Sequence[gpd.GeoDataFrame],
+    growth: np.ndarray,
+    figures: pd.DataFrame,
+    made: Provenance,
+) -> None:
+    """Write the page from tables as in change.gpkg, the living trees' growth, and the rows of change.csv.
+
+    Past 25,000 trees it shows only those that were lost, died or are new.
+    """
+    tables = [table.assign(fate=table["status"].mask(table["died_standing"].isin([True]), _DIED)) for table in tables]
+    if thinned := sum(map(len, tables)) > MAX_CROWNS:
+        tables = [table[table["fate"].isin(["lost", _DIED, "new"])] for table in tables]
+        tables = [table.nlargest(MAX_CROWNS // len(tables), "crown_area_m2") for table in tables]
+    data = {
+        "views": [_view(*own, after, tables) for own in zip(before.views[:MAX_VIEWS], before.pictures)],
+        "layers": LAYERS,
+        "fates": FATES,
+        "order": list(FATES),
+        "dates": [before.label, after.label],
+    }
+    limits = {"crowns": MAX_CROWNS, "km2": MAX_PICTURED_KM2, "hidden_views": max(len(before.views) - MAX_VIEWS, 0)}
+    whole = figures[figures["polygon"].isna()]
+    if (yearly := whole["unit"].str.endswith("a year")).any():
+        whole = whole[yearly | (whole["unit"] == "trees")]
+    values = {"figures": whole.to_dict("records"), "growth": _histogram(growth), "thinned": thinned, "limits": limits}
+    write_page(path, "change.html", data=data, made=made, **values)
+
+
+def _view(view: View, pictures: Any, after: Shown, tables: Sequence[gpd.GeoDataFrame]) -> dict[str, Any]:
+    later: dict[str, list] = {}
+    reach = [view.bounds]
+    for other, layers in zip(after.views, after.pictures):
+        if other.scene.crs == view.scene.crs and overlap(other.bounds, view.bounds):
+            reach.append(other.bounds)
+            move = np.tile(np.subtract(other.bounds[:2], view.bounds[:2]), 2)
+            for layer, pieces in layers.items():
+                later.setdefault(layer, []).extend(own | {"bounds": (own["bounds"] + move).tolist()} for own in pieces)
+    columns: dict[str, list] = {"ring": []}
+    for table in (table for table in tables if crs_of(table) == view.scene.crs):
+        tops = table[["top_x", "top_y"]].to_numpy()
+        trees = table[np.any([((tops >= own[:2]) & (tops <= own[2:])).all(axis=1) for own in reach], axis=0)]
+        columns["ring"] += rings_of(trees, view.bounds)
+        for name in trees.columns.drop(["geometry", "top_x", "top_y", "status", "died_standing", "before_id", "after_id"]):
+            columns.setdefault(name, []).extend(trees[name].to_numpy(object, na_value=None).tolist())
+    return {"name": view.scene.name, "bounds": view.bounds, "pictures": pictures, "later": later, "columns": columns}
+
+
+def _histogram(growth: np.ndarray) -> list[dict[str, float]]:
+    """Bars of a round width, which always take in zero."""
+    if not len(growth):
+        return []
+    low, high = np.quantile(growth, [_TAILS, 1 - _TAILS]).clip([-np.inf, 0], [0, np.inf])
+    width = next(width for width in _BIN_WIDTHS_M if high - low <= _MOST_BINS * width)
+    first, last = int(low // width) - 1, int(high // width) + 1
+    counts = np.bincount(np.floor(growth / width + 1e-6).clip(first, last).astype(int) - first, minlength=last - first + 1)
+    return [{"from": (first + n) * width, "to": (first + n + 1) * width, "trees": int(own)} for n, own in enumerate(counts)]
