@@ -1,0 +1,160 @@
+"""How often `crownmap change` invents a change, and how well it finds planted ones.
+
+    python benchmarks/change.py SCRATCH [halves] [planted] [density] [sjer] [erased] [cauaxi] [speed]
+
+No field record of real change is at hand. Felling, growth and shifts are planted in real data.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import geopandas as gpd
+import laspy
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from measuring import CROWNMAP, DATA, measure, simulated
+
+import crownmap
+
+CLOUDS = [DATA / "formats" / name for name in ("OSBS_dense_100m.laz", "MixedConifer.laz")]
+FELLED_SHARE, GROWTH_M, SHIFT_M = 0.15, 0.6, (2.3, -1.7)
+
+
+def compare(before, after, out):
+    record = crownmap.map_change(before, after, out, workers=1)
+    return gpd.read_file(out / "change.gpkg", layer="crowns"), record
+
+
+def shares(trees):
+    changed, doubted = trees["status"].isin(["lost", "new"]).mean(), (trees["status"] == "uncertain").mean()
+    reasons = trees["reason"].value_counts().to_dict()
+    return f"{len(trees)} trees, {changed:.1%} lost or new, {doubted:.1%} uncertain {reasons}"
+
+
+def growth(record):
+    return next(row["value"] for row in record["figures"] if row["figure"] == "height growth" and not row["group"])
+
+
+def parts(cloud, folder, first, second, alter=lambda later: None):
+    """Two random parts of a cloud with no point in common, the second of them altered."""
+    paths = [folder / f"{cloud.stem}_{date}.las" for date in ("before", "after")]
+    if not paths[1].exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        whole = laspy.read(cloud)
+        lots = np.random.default_rng(0).random(len(whole))
+        earlier, later = whole[lots < first], whole[lots >= 1 - second]
+        alter(later)
+        earlier.write(paths[0])
+        later.write(paths[1])
+    return paths
+
+
+def halves(scratch):
+    for cloud in CLOUDS:
+        trees, record = compare(*parts(cloud, scratch, 0.5, 0.5), scratch / cloud.stem)
+        print(f"{cloud.stem}: {shares(trees)}; growth {growth(record):+.2f} m")
+
+
+def density(scratch):
+    for cloud in CLOUDS:
+        trees, record = compare(*parts(cloud, scratch, 0.2, 0.8), scratch / cloud.stem)
+        bias = record["density_biases"][0]["metres"]
+        print(f"{cloud.stem}, a fifth then the rest: {shares(trees)}; {bias:.2f} m taken off, {growth(record):+.2f} left")
+
+
+def planted(scratch):
+    """The felled trees are drawn on the whole cloud by another method than the one that the comparison uses."""
+    for cloud in CLOUDS:
+        (scene,) = crownmap.open_scenes(cloud)
+        crowns = crownmap.delineator("silva2016", window=3).delineate(scene, outlines=True)
+        canopy = crowns[(crowns["height_m"] > crowns["height_m"].quantile(0.95) / 2) & ~crowns["at_edge"]]
+        felled = canopy.sample(frac=FELLED_SHARE, random_state=0).geometry.convex_hull
+
+        def alter(later, scene=scene, felled=felled):
+            grid, (x, y, z) = scene.height_grid(), later.xyz.T
+            rows, columns = ((metres / grid.resolution).astype(int) for metres in (grid.top - y, x - grid.left))
+            ground = scene.read_terrain(grid)[rows.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)]
+            tall, cut = z - ground > 1, shapely.intersects_xy(felled.union_all(), x, y)
+            later.x, later.y, later.z = x + SHIFT_M[0], y + SHIFT_M[1], np.where(tall & cut, ground, z + tall * GROWTH_M)
+
+        trees, record = compare(*parts(cloud, scratch, 0.5, 0.5, alter), scratch / cloud.stem)
+        (offset,) = record["after"]["offsets"]
+        print(
+            f"{cloud.stem}: {lost_scores(trees, felled)}; growth {growth(record):.2f} m for {GROWTH_M}; "
+            f"the shift is {np.hypot(offset['east'] - SHIFT_M[0], offset['north'] - SHIFT_M[1]):.2f} m off"
+        )
+
+
+def lost_scores(trees, felled):
+    """A lost tree is right if its top lies in a felled crown, and a felled crown is found if it holds such a top."""
+    mapped = trees[trees["before_id"].notna()]
+    inside = shapely.intersects_xy(felled.to_numpy()[:, None], mapped["top_x"].to_numpy(), mapped["top_y"].to_numpy())
+    right = inside[:, mapped["status"] == "lost"]
+    precision, recall = right.any(axis=0).mean(), right.any(axis=1).mean()
+    return (
+        f"{len(felled)} felled, {inside.any(axis=1).sum()} of them mapped before; "
+        f"precision {precision:.2f}, recall {recall:.2f}, F1 {2 * precision * recall / (precision + recall):.2f}"
+    )
+
+
+def sjer(scratch):
+    trees, _ = compare(*(DATA / "neon-plots/SJER" / year for year in ("2017", "2018")), scratch)
+    print(f"SJER, 2017 to 2018: {shares(trees)}; {(trees['died_standing'] == 1).mean():.1%} died standing")
+
+
+def erased(scratch):
+    """In each plot of 2018, one drawn tree is covered with the ground of that plot that lies furthest from any."""
+    boxes, felled = pd.read_csv(DATA / "neon-plots/boxes_complete.csv"), []
+    boxes = boxes[boxes["image_path"].str.startswith("SJER/2018/")]
+    (scratch / "2018").mkdir(parents=True, exist_ok=True)
+    for name, own in boxes.groupby("image_path"):
+        corners = own[["xmin", "ymin", "xmax", "ymax"]].to_numpy(int)
+        left, top, right, bottom = corners[np.argsort(corners[:, 2] - corners[:, 0])[len(corners) // 2]]
+        with rasterio.open(DATA / "neon-plots" / name) as image:
+            pixels, profile, (width, height) = image.read(), image.meta, (right - left, bottom - top)
+        x, y = (values.ravel() for values in np.mgrid[: profile["width"] - width : 10, : profile["height"] - height : 10])
+        clear = shapely.distance(shapely.box(x, y, x + width, y + height), shapely.union_all(shapely.box(*corners.T)))
+        if clear.max() > 0:
+            x, y = x[clear.argmax()], y[clear.argmax()]
+            pixels[:, top:bottom, left:right] = pixels[:, y : y + height, x : x + width]
+            felled.append(shapely.box(*profile["transform"] * (left, bottom), *profile["transform"] * (right, top)))
+            with rasterio.open(scratch / "2018" / Path(name).name, "w", **profile) as image:
+                image.write(pixels)
+    trees, _ = compare(DATA / "neon-plots/SJER/2017", scratch / "2018", scratch / "out")
+    under = trees[trees["before_id"].notna() & shapely.intersects_xy(shapely.union_all(felled), trees["top_x"], trees["top_y"])]
+    print(f"SJER with trees erased: {lost_scores(trees, gpd.GeoSeries(felled))}; {under['status'].value_counts().to_dict()}")
+
+
+def cauaxi(scratch):
+    """How far a top fell is read from the two files, in the cell of the top, once the offset found is undone."""
+    paths = [DATA / f"two-flights/cauaxi_{year}_CHM.tif" for year in (2012, 2014)]
+    trees, record = compare(*paths, scratch)
+    trees = trees[trees["before_id"].notna()]
+    tops, heights = trees[["top_x", "top_y"]].to_numpy(), []
+    shift = np.sum([(0, 0), *((own["east"], own["north"]) for own in record["after"]["offsets"])], axis=0)
+    for path, places in zip(paths, (tops, tops + shift)):
+        with rasterio.open(path) as raster:
+            heights.append(np.ma.concatenate(list(raster.sample(places, masked=True))).filled(np.nan))
+    print(f"Cauaxi: {shares(trees)}; offset {shift}")
+    for words, rows in (("over 10", heights[0] - heights[1] > 10), ("under 2", heights[0] - heights[1] < 2)):
+        fates = trees["status"][rows].value_counts(normalize=True).round(3).to_dict()
+        print(f"  of {rows.sum()} whose top fell by {words} m: {json.dumps(fates)}")
+
+
+def speed(scratch):
+    """On a simulated stand of 16 ha in all four sensors, against `crownmap run` of one date."""
+    before, after = (simulated(scratch / date, 2, "rgb", "hsi", "chm", "las") for date in ("before", "after"))
+    one = measure([*CROWNMAP, "run", before, "--out", scratch / "out"], fresh=scratch / "out")
+    two = measure([*CROWNMAP, "change", "--before", before, "--after", after, "--out", scratch / "out"], fresh=scratch / "out")
+    print(f"run: {one}; change: {two}; {two.seconds / one.seconds:.2f} times, {two.cpu_seconds / one.cpu_seconds:.2f} in CPU")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", crownmap.CrownmapWarning)
+    checks = {check.__name__: check for check in (halves, planted, density, sjer, erased, cauaxi, speed)}
+    for name in sys.argv[2:] or checks:
+        checks[name](Path(sys.argv[1], name))
