@@ -5,7 +5,6 @@
 No field record of real change is at hand. Felling, growth and shifts are planted in real data.
 """
 
-import json
 import sys
 import warnings
 from pathlib import Path
@@ -13,10 +12,10 @@ from pathlib import Path
 import geopandas as gpd
 import laspy
 import numpy as np
-import pandas as pd
 import rasterio
 import shapely
 from measuring import CROWNMAP, DATA, measure, simulated
+from scipy.ndimage import map_coordinates, maximum_filter
 
 import crownmap
 
@@ -107,22 +106,25 @@ def sjer(scratch):
 
 
 def erased(scratch):
-    """In each plot of 2018, one drawn tree is covered with the ground of that plot that lies furthest from any."""
-    boxes, felled = pd.read_csv(DATA / "neon-plots/boxes_complete.csv"), []
-    boxes = boxes[boxes["image_path"].str.startswith("SJER/2018/")]
+    """In each plot of 2018, the detector's surest tree is covered with the ground that lies furthest from any."""
+    felled = []
     (scratch / "2018").mkdir(parents=True, exist_ok=True)
-    for name, own in boxes.groupby("image_path"):
-        corners = own[["xmin", "ymin", "xmax", "ymax"]].to_numpy(int)
-        left, top, right, bottom = corners[np.argsort(corners[:, 2] - corners[:, 0])[len(corners) // 2]]
-        with rasterio.open(DATA / "neon-plots" / name) as image:
-            pixels, profile, (width, height) = image.read(), image.meta, (right - left, bottom - top)
+    detector = crownmap.delineator()
+    for path in sorted(DATA.glob("neon-plots/SJER/2018/*.tif")):
+        if (crowns := detector.delineate(crownmap.open_scenes(path)[0])).empty:
+            continue
+        with rasterio.open(path) as image:
+            pixels, profile, (west, south, east, north) = image.read(), image.meta, crowns.bounds.to_numpy().T
+        corners = np.column_stack([*~profile["transform"] * (west, north), *~profile["transform"] * (east, south)])
+        left, top, right, bottom = corners[crowns["score"].argmax()].clip(0).astype(int)
+        width, height = right - left, bottom - top
         x, y = (values.ravel() for values in np.mgrid[: profile["width"] - width : 10, : profile["height"] - height : 10])
         clear = shapely.distance(shapely.box(x, y, x + width, y + height), shapely.union_all(shapely.box(*corners.T)))
         if clear.max() > 0:
             x, y = x[clear.argmax()], y[clear.argmax()]
             pixels[:, top:bottom, left:right] = pixels[:, y : y + height, x : x + width]
             felled.append(shapely.box(*profile["transform"] * (left, bottom), *profile["transform"] * (right, top)))
-            with rasterio.open(scratch / "2018" / Path(name).name, "w", **profile) as image:
+            with rasterio.open(scratch / "2018" / path.name, "w", **profile) as image:
                 image.write(pixels)
     trees, _ = compare(DATA / "neon-plots/SJER/2017", scratch / "2018", scratch / "out")
     under = trees[trees["before_id"].notna() & shapely.intersects_xy(shapely.union_all(felled), trees["top_x"], trees["top_y"])]
@@ -130,19 +132,24 @@ def erased(scratch):
 
 
 def cauaxi(scratch):
-    """How far a top fell is read from the two files, in the cell of the top, once the offset found is undone."""
+    """How far a top fell is read from the two files, with the offset undone, and in two ways."""
     paths = [DATA / f"two-flights/cauaxi_{year}_CHM.tif" for year in (2012, 2014)]
     trees, record = compare(*paths, scratch)
     trees = trees[trees["before_id"].notna()]
-    tops, heights = trees[["top_x", "top_y"]].to_numpy(), []
+    tops = trees[["top_x", "top_y"]].to_numpy()
     shift = np.sum([(0, 0), *((own["east"], own["north"]) for own in record["after"]["offsets"])], axis=0)
-    for path, places in zip(paths, (tops, tops + shift)):
-        with rasterio.open(path) as raster:
-            heights.append(np.ma.concatenate(list(raster.sample(places, masked=True))).filled(np.nan))
     print(f"Cauaxi: {shares(trees)}; offset {shift}")
-    for words, rows in (("over 10", heights[0] - heights[1] > 10), ("under 2", heights[0] - heights[1] < 2)):
-        fates = trees["status"][rows].value_counts(normalize=True).round(3).to_dict()
-        print(f"  of {rows.sum()} whose top fell by {words} m: {json.dumps(fates)}")
+    for way, cells in (("in the top's own cell", 1), ("to the highest of the nine cells there", 3)):
+        fall = highest(paths[0], tops, 1) - highest(paths[1], tops + shift, cells)
+        for words, rows in (("over 10", fall > 10), ("under 2", fall < 2)):
+            fates = trees["status"][rows].value_counts(normalize=True).round(3).to_dict()
+            print(f"  of {rows.sum()} that fell by {words} m {way}: {fates}")
+
+
+def highest(path, places, cells):
+    with rasterio.open(path) as raster:
+        heights, (columns, rows) = maximum_filter(raster.read(1), cells), ~raster.transform * tuple(places.T)
+    return map_coordinates(heights, np.floor([rows, columns]), order=0, cval=np.nan)
 
 
 def speed(scratch):

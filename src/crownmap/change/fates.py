@@ -23,7 +23,10 @@ from crownmap.classify.naming import DEAD
 from crownmap.crowns.columns import ID
 from crownmap.delineate.method import MIN_TREE_HEIGHT
 
-_HALF, _MOST = 0.5, 0.8  # of an upper crown that has sunk
+_HALF, _MOST = 0.5, 0.8
+# Of an upper crown, that must have sunk with its top. A tree's hole is smaller than its box, which takes in neighbours;
+# but pulses that slip through a standing crown sink next to none of it.
+_HOLE = 0.15
 _SAPLING = 1 / 3  # of its later height: what stood lower there was undergrowth, not this tree in the canopy
 # Of four looks that vary by chance, 19 in 20 lie within 3.1 standard deviations, and all but 1 in 20,000 within 5.
 _USUAL, _STRANGE = 3.1, 5.0
@@ -66,8 +69,8 @@ def stands(trees: pd.DataFrame) -> np.ndarray:
 def _by_heights(crowns: pd.DataFrame, higher: str) -> np.ndarray:
     """Whether each crown stands at the other date. `higher` is the verdict where the canopy is far higher then."""
     top, other, sunken = (crowns[name].to_numpy() for name in ("top", "other_top", "sunken"))
-    fell = top - other > clear_fall(top)
-    gone = (fell & (sunken >= _HALF)) | (sunken >= _MOST)
+    fell = (top - other > clear_fall(top)) | (crowns["top_sunken"].to_numpy() >= _HALF)
+    gone = (fell & (sunken >= _HOLE)) | (sunken >= _MOST)
     conditions = [np.isnan(top), gone, fell | (sunken >= _HALF), other - top > clear_fall(other)]
     return np.select(conditions, [NO_DATA, _GONE, WEAK, higher], _STANDING)
 

@@ -14,17 +14,17 @@ _TOP_M = 1.0  # within which a top is found again, despite wind, lean and what i
 _UPPER = 0.7  # of a tree's height: lower cells of its outline may be a neighbour's, or the undergrowth
 _TALLER_M = 0.5  # above a tree's top, a cell is a neighbour's
 _SEEN = 0.7  # of the upper crown, that must have heights at both dates
-# A fall is beyond doubt from a third of the height. Sparse points miss a top by up to about 1.5 m; and no tree is the
-# same tree once it is 8 m shorter.
-_FALL_SHARE, _FALL_M = 1 / 3, (1.5, 8.0)
-HEIGHT_MEASURES = ("top", "other_top", "peak", "other_peak", "sunken")
+# A fall is beyond doubt from a third of the height. Sparse points miss a top by up to about 1.5 m; and no canopy sinks
+# by 5 m unless wood has fallen.
+_FALL_SHARE, _FALL_M = 1 / 3, (1.5, 5.0)
+HEIGHT_MEASURES = ("top", "other_top", "peak", "other_peak", "sunken", "top_sunken")
 
 
 def clear_fall(height: np.ndarray) -> np.ndarray:
     """The metres by which the canopy must drop for a tree of this height to be gone.
 
-    >>> clear_fall(np.array([3.0, 15.0, 45.0])).tolist()
-    [1.5, 5.0, 8.0]
+    >>> clear_fall(np.array([3.0, 12.0, 45.0])).tolist()
+    [1.5, 4.0, 5.0]
     """
     return np.clip(_FALL_SHARE * height, *_FALL_M)
 
@@ -54,7 +54,7 @@ def measure_heights(own: np.ndarray, other: np.ndarray, grid: Grid, boxes: np.nd
     """`HEIGHT_MEASURES` of crowns that were found on the heights `own`; NaN where either date has too few.
 
     `top` is the highest cell near the top, and `peak` that of the upper crown. `sunken` is the share of the upper crown
-    where the other date is lower by a `clear_fall`.
+    where the other date is lower by a `clear_fall`, and `top_sunken` that of the cells near the top.
     """
     from scipy.ndimage import maximum_filter
 
@@ -76,8 +76,9 @@ def measure_heights(own: np.ndarray, other: np.ndarray, grid: Grid, boxes: np.nd
     # Each cell may be answered by its neighbours, so that a crown's rim does not sink by moving a little.
     sunken = seen & (here - maximum_filter(np.nan_to_num(other), 3)[rows, columns] > clear_fall(top)[crown])
     both = (seen | at_top) & np.isfinite(here + there)
-    share = count(sunken) / count(seen).clip(1)
-    values = np.column_stack([top, highest(there, at_top), highest(here, both), highest(there, both), share])
+    hole = seen & at_top & (here - there > clear_fall(top)[crown])
+    shares = count(sunken) / count(seen).clip(1), count(hole) / count(seen & at_top).clip(1)
+    values = np.column_stack([top, highest(there, at_top), highest(here, both), highest(there, both), *shares])
     values[(count(seen) < _SEEN * count(upper)) | np.isnan(values).any(axis=1)] = np.nan
     return pd.DataFrame(values, columns=HEIGHT_MEASURES)
 
