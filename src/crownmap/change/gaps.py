@@ -15,15 +15,18 @@ MARGIN = _NARROWEST  # cells around a window that bear on it
 _LEAST_CELLS = LEAST_GAP_M2 / CELL_M**2
 
 
-def opened(before: np.ndarray, after: np.ndarray, grid: Grid) -> Gaps:
-    """Patches that were canopy and are now gap, in the map's cells. The heights pass `grid` by `MARGIN` cells."""
+def opened(before: np.ndarray, after: np.ndarray, grid: Grid, wanted: np.ndarray | bool = True) -> Gaps:
+    """Patches that were canopy and are now gap, in the map's cells.
+
+    The heights pass `grid` by `MARGIN` cells, and the ground that is `wanted` by one.
+    """
     from scipy.ndimage import maximum_filter, minimum_filter
 
     changed = (before >= MIN_TREE_HEIGHT) & (after < MIN_TREE_HEIGHT)
     changed = maximum_filter(minimum_filter(changed, _NARROWEST), _NARROWEST)
     inner = slice(MARGIN - 1, 1 - MARGIN)
     corner = round(grid.left / CELL_M), round(grid.top / CELL_M)
-    return find_gaps(np.where(changed[inner, inner], 0.0, np.inf), MIN_TREE_HEIGHT, _LEAST_CELLS, corner)
+    return find_gaps(np.where(changed[inner, inner] & wanted, 0.0, np.inf), MIN_TREE_HEIGHT, _LEAST_CELLS, corner)
 
 
 def patches(parts: Sequence[Gaps]) -> np.ndarray:

@@ -21,7 +21,7 @@ from crownmap.mapping.change_folder import FILES, STORE, ChangeRecord, DateRecor
 from crownmap.mapping.comparing import Compared, compare_sites
 from crownmap.mapping.cover import WHOLE_AREA
 from crownmap.mapping.crown_step import FindCrowns
-from crownmap.mapping.dated_trees import Dated, map_date
+from crownmap.mapping.dated_trees import Dated, flight_offsets, map_date
 from crownmap.mapping.flights import Flight, comparable, open_flights
 from crownmap.mapping.zones import Zones, read_zones
 from crownmap.scene.opening import Inputs, Scenes
@@ -122,8 +122,10 @@ def map_change(
 
 
 def _aligned(engine: Engine, given: Sequence[Sequence[Scene]], zones: Zones | None) -> tuple[list[Scene], list[Scene]]:
-    engine.read_points((lambda scene, bounds: bool(zones.around(bounds, scene.crs))) if zones else None)
-    align_sensors(engine)
+    wanted = (lambda scene, bounds: bool(zones.around(bounds, scene.crs))) if zones else None
+    engine.read_points(wanted)
+    for own in given:
+        align_sensors(engine, wanted, own)
     before, after = ([scene for scene in map(engine.now, own) if scene.sources] for own in given)
     if not (before and after):
         raise engine.damaged[0]
@@ -141,7 +143,7 @@ def _date_record(engine: Engine, flight: Flight, date: Dated) -> DateRecord:
 
 
 def _findings(dates: Sequence[Dated], sites: Sequence[Compared]) -> list[str]:
-    moves = [f"{offset.in_words()}; it is moved back." for date in dates for s in date.scenes for offset in s.offsets]
+    moves = [f"The {own.in_words()}, and is moved back." for scene in dates[1].scenes for own in flight_offsets(scene)]
     return list(dict.fromkeys([*moves, *(text for own in (*sites, dates[0]) for text in own.findings)]))
 
 

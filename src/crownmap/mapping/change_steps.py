@@ -141,14 +141,14 @@ class CompareGaps(Step[GapChange]):
     def run(self, tile: Tile, *earlier: Any) -> GapChange:
         # Rounding gives each cell to the one core that holds its centre.
         grid = common_grid(tuple((np.floor(np.array(tile.core) / CELL_M + 0.5) * CELL_M).tolist()))
-        wide, core = grid.padded(gaps.MARGIN), (slice(gaps.MARGIN, -gaps.MARGIN),) * 2
+        wide, rimmed, zones = grid.padded(gaps.MARGIN), grid.padded(1), zones_of(tile)
         before, after = heights_on([tile.scene], wide), heights_on(tile.elsewhere, wide)
-        x, y = np.broadcast_arrays(*grid.centres(*np.indices(grid.shape, sparse=True)))
-        both, zones = np.isfinite(before + after)[core], zones_of(tile)
+        x, y = np.broadcast_arrays(*rimmed.centres(*np.indices(rimmed.shape, sparse=True)))
+        both = np.isfinite(before + after)[(slice(gaps.MARGIN - 1, 1 - gaps.MARGIN),) * 2]
         inside = {zone: both & shapely.intersects_xy(shape, x, y) for zone, shape in (zones or {}).items()}
-        inside[WHOLE_AREA] = both if zones is None else np.any(list(inside.values()), axis=0)
-        areas = {zone: CELL_M**2 * int(own.sum()) for zone, own in inside.items()}
-        return GapChange(areas, gaps.opened(before, after, grid), gaps.opened(after, before, grid))
+        inside[WHOLE_AREA] = wanted = both if zones is None else np.any(list(inside.values()), axis=0)
+        areas = {zone: CELL_M**2 * int(own[1:-1, 1:-1].sum()) for zone, own in inside.items()}
+        return GapChange(areas, gaps.opened(before, after, grid, wanted), gaps.opened(after, before, grid, wanted))
 
     def to_table(self, result: GapChange) -> pa.Table:
         row: dict[str, list] = {"zones": list(result.compared_m2), "m2": list(result.compared_m2.values())}

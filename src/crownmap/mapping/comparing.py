@@ -1,8 +1,9 @@
 """Comparing two mapped dates, site by site."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import geopandas as gpd
 import numpy as np
@@ -37,7 +38,7 @@ class Compared:
 
     scenes: Sequence[Scene]
     trees: gpd.GeoDataFrame
-    compared_m2: Counter[int]
+    compared_m2: Mapping[int, float]
     opened: np.ndarray
     closed: np.ndarray
     bias: DensityBias | None
@@ -50,11 +51,17 @@ class Compared:
     def within(self, zones: Zones | None, zone: int) -> tuple[pd.DataFrame, Canopy]:
         """The trees and canopy of one of the zones, or of `WHOLE_AREA`."""
         trees, patches = self.trees, [self.opened, self.closed]
-        if zones:
-            shape = zones.shapes(self.crs).union_all() if zone == WHOLE_AREA else zones.shapes(self.crs).iloc[zone]
-            trees = trees[shapely.intersects_xy(shape, trees["top_x"], trees["top_y"])]
-            patches = [shapely.intersection(own[shapely.intersects(shape, own)], shape) for own in patches]
-        return pd.DataFrame(trees).drop(columns="geometry"), Canopy(self.compared_m2[zone], *map(gaps.area_and_doubt, patches))
+        if zones and zone != WHOLE_AREA:
+            shape = zones.shapes(self.crs).iloc[zone]
+            rows, *touching = (np.sort(index.query(shape, "intersects")) for index in self._indexes)
+            trees = trees.iloc[rows]
+            patches = [shapely.intersection(own[near], shape) for own, near in zip(patches, touching)]
+        canopy = Canopy(self.compared_m2[zone], *map(gaps.area_and_doubt, patches))
+        return pd.DataFrame(trees).drop(columns="geometry"), canopy
+
+    @cached_property
+    def _indexes(self) -> list[shapely.STRtree]:
+        return [shapely.STRtree(own) for own in (shapely.points(_tops(self.trees)), self.opened, self.closed)]
 
 
 def compare_sites(engine: Engine, before: Dated, after: Dated, allometry: Allometry) -> Iterator[Compared]:

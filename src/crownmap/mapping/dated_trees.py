@@ -23,8 +23,9 @@ from crownmap.mapping.planning import ground_tiles
 from crownmap.mapping.run import CROWN_REACH_M
 from crownmap.mapping.sites import name_sites, with_species
 from crownmap.mapping.zones import Zones
-from crownmap.scene.offsets import total_at
+from crownmap.scene.offsets import Offset, total_at
 from crownmap.scene.scene import Scene
+from crownmap.scene.source import SENSORS
 
 _KEPT = [
     *(ID, "top_x", "top_y", "crown_area_m2", "diameter_m", "name", "leaf_type"),
@@ -94,9 +95,14 @@ def _slim(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(table, geometry=crowns.geometry)
 
 
+def flight_offsets(scene: Scene) -> list[Offset]:
+    """Those of a scene's offsets that move all its sensors alike."""
+    return [offset for offset in scene.offsets if set(offset.sensors) == set(SENSORS)]
+
+
 def _moved(crowns: gpd.GeoDataFrame, scene: Scene) -> gpd.GeoDataFrame:
     """A run's crowns lie where its reference sensor shows them, so only offsets of the whole flight move them."""
-    offsets = [offset for offset in scene.offsets if set(offset.sensors) >= set(scene.all_sensors)]
+    offsets = flight_offsets(scene)
     if not (offsets and len(crowns)):
         return crowns
     shifts = np.array([total_at(offsets, x, y) for x, y in zip(crowns["top_x"], crowns["top_y"])])
