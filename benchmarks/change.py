@@ -62,7 +62,9 @@ def density(scratch):
     for cloud in CLOUDS:
         trees, record = compare(*parts(cloud, scratch, 0.2, 0.8), scratch / cloud.stem)
         bias = record["density_biases"][0]["metres"]
-        print(f"{cloud.stem}, a fifth then the rest: {shares(trees)}; {bias:.2f} m taken off, {growth(record):+.2f} left")
+        print(
+            f"{cloud.stem}, a fifth then the rest: {shares(trees)}; {bias:.2f} m taken off, {growth(record):+.2f} left"
+        )
 
 
 def planted(scratch):
@@ -78,7 +80,11 @@ def planted(scratch):
             rows, columns = ((metres / grid.resolution).astype(int) for metres in (grid.top - y, x - grid.left))
             ground = scene.read_terrain(grid)[rows.clip(0, grid.height - 1), columns.clip(0, grid.width - 1)]
             tall, cut = z - ground > 1, shapely.intersects_xy(felled.union_all(), x, y)
-            later.x, later.y, later.z = x + SHIFT_M[0], y + SHIFT_M[1], np.where(tall & cut, ground, z + tall * GROWTH_M)
+            later.x, later.y, later.z = (
+                x + SHIFT_M[0],
+                y + SHIFT_M[1],
+                np.where(tall & cut, ground, z + tall * GROWTH_M),
+            )
 
         trees, record = compare(*parts(cloud, scratch, 0.5, 0.5, alter), scratch / cloud.stem)
         (offset,) = record["after"]["offsets"]
@@ -118,7 +124,9 @@ def erased(scratch):
         corners = np.column_stack([*~profile["transform"] * (west, north), *~profile["transform"] * (east, south)])
         left, top, right, bottom = corners[crowns["score"].argmax()].clip(0).astype(int)
         width, height = right - left, bottom - top
-        x, y = (values.ravel() for values in np.mgrid[: profile["width"] - width : 10, : profile["height"] - height : 10])
+        x, y = (
+            values.ravel() for values in np.mgrid[: profile["width"] - width : 10, : profile["height"] - height : 10]
+        )
         clear = shapely.distance(shapely.box(x, y, x + width, y + height), shapely.union_all(shapely.box(*corners.T)))
         if clear.max() > 0:
             x, y = x[clear.argmax()], y[clear.argmax()]
@@ -127,8 +135,12 @@ def erased(scratch):
             with rasterio.open(scratch / "2018" / path.name, "w", **profile) as image:
                 image.write(pixels)
     trees, _ = compare(DATA / "neon-plots/SJER/2017", scratch / "2018", scratch / "out")
-    under = trees[trees["before_id"].notna() & shapely.intersects_xy(shapely.union_all(felled), trees["top_x"], trees["top_y"])]
-    print(f"SJER with trees erased: {lost_scores(trees, gpd.GeoSeries(felled))}; {under['status'].value_counts().to_dict()}")
+    under = trees[
+        trees["before_id"].notna() & shapely.intersects_xy(shapely.union_all(felled), trees["top_x"], trees["top_y"])
+    ]
+    print(
+        f"SJER with trees erased: {lost_scores(trees, gpd.GeoSeries(felled))}; {under['status'].value_counts().to_dict()}"
+    )
 
 
 def cauaxi(scratch):
@@ -156,8 +168,12 @@ def speed(scratch):
     """On a simulated stand of 16 ha in all four sensors, against `crownmap run` of one date."""
     before, after = (simulated(scratch / date, 2, "rgb", "hsi", "chm", "las") for date in ("before", "after"))
     one = measure([*CROWNMAP, "run", before, "--out", scratch / "out"], fresh=scratch / "out")
-    two = measure([*CROWNMAP, "change", "--before", before, "--after", after, "--out", scratch / "out"], fresh=scratch / "out")
-    print(f"run: {one}; change: {two}; {two.seconds / one.seconds:.2f} times, {two.cpu_seconds / one.cpu_seconds:.2f} in CPU")
+    two = measure(
+        [*CROWNMAP, "change", "--before", before, "--after", after, "--out", scratch / "out"], fresh=scratch / "out"
+    )
+    print(
+        f"run: {one}; change: {two}; {two.seconds / one.seconds:.2f} times, {two.cpu_seconds / one.cpu_seconds:.2f} in CPU"
+    )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from crownmap.inventory.stems import LEAST_HEIGHT_M, Sizing
 
 def died(trees: pd.DataFrame) -> np.ndarray:
     """Which trees lived at the earlier date, and are lost or stand dead."""
-    return (trees["status"].isin([LOST]) & ~trees["was_dead"].isin([True]) | trees["died_standing"].isin([True])).to_numpy(bool)
+    return (
+        trees["status"].isin([LOST]) & ~trees["was_dead"].isin([True]) | trees["died_standing"].isin([True])
+    ).to_numpy(bool)
 
 
 def grew(trees: pd.DataFrame) -> np.ndarray:

@@ -62,7 +62,10 @@ def _yearly(figure: Figure, ends: np.ndarray) -> Figure:
 
 def _rates(trees: pd.DataFrame) -> Iterator[Figure]:
     """Each among the trees found at one date. Counting both dates' would give survivors two chances to be found."""
-    doubted, lost, new = trees["reason"].isin([WEAK, OVERTOPPED, UNCOVERED]), *(trees["status"] == s for s in (LOST, NEW))
+    doubted, lost, new = (
+        trees["reason"].isin([WEAK, OVERTOPPED, UNCOVERED]),
+        *(trees["status"] == s for s in (LOST, NEW)),
+    )
     judged = stands(trees) | doubted | lost | new
     lived = judged & trees["before_id"].notna() & ~trees["was_dead"].isin([True])
     lives = judged & trees["after_id"].notna()
@@ -72,7 +75,9 @@ def _rates(trees: pd.DataFrame) -> Iterator[Figure]:
     ):
         if total := int(among.sum()):
             least, count, most = (int((among & own).sum()) for own in (sure, likely, likely | possible))
-            yield Figure(name, 100 * count / total, 100 * wilson(least, total)[0], 100 * wilson(most, total)[1], "%", total)
+            yield Figure(
+                name, 100 * count / total, 100 * wilson(least, total)[0], 100 * wilson(most, total)[1], "%", total
+            )
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:

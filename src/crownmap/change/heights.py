@@ -50,7 +50,9 @@ def heights_on(scenes: Sequence[Scene], grid: Grid) -> np.ndarray:
     return heights
 
 
-def measure_heights(own: np.ndarray, other: np.ndarray, grid: Grid, boxes: np.ndarray, tops: np.ndarray) -> pd.DataFrame:
+def measure_heights(
+    own: np.ndarray, other: np.ndarray, grid: Grid, boxes: np.ndarray, tops: np.ndarray
+) -> pd.DataFrame:
     """`HEIGHT_MEASURES` of crowns that were found on the heights `own`; NaN where either date has too few.
 
     `top` is the highest cell near the top, and `peak` that of the upper crown. `sunken` is the share of the upper crown

@@ -56,7 +56,9 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).clip(1e-3).prod(axis=1)
 
 
-def _pieces(wholes: np.ndarray, whole: np.ndarray, piece: np.ndarray, common: np.ndarray, iou: np.ndarray) -> np.ndarray:
+def _pieces(
+    wholes: np.ndarray, whole: np.ndarray, piece: np.ndarray, common: np.ndarray, iou: np.ndarray
+) -> np.ndarray:
     """Which overlaps are one of several pieces of a crown that has no like at the other date."""
     is_piece = (common >= _INSIDE * piece) & (common >= _LEAST_PIECE * whole)
     return is_piece & (np.bincount(wholes, is_piece) >= 2)[wholes] & (np.bincount(wholes, iou >= _WHOLE) == 0)[wholes]

@@ -48,7 +48,9 @@ def measure_pictures(before: np.ndarray, after: np.ndarray, grid: Grid, boxes: n
     """
     greys = before.sum(axis=0), after.sum(axis=0)
     parts = np.split(boxes, range(_CROWNS_AT_ONCE, len(boxes), _CROWNS_AT_ONCE))
-    return pd.DataFrame(np.vstack([_measured(before, after, greys, grid, part) for part in parts]), None, PICTURE_MEASURES)
+    return pd.DataFrame(
+        np.vstack([_measured(before, after, greys, grid, part) for part in parts]), None, PICTURE_MEASURES
+    )
 
 
 def _measured(
@@ -56,7 +58,10 @@ def _measured(
 ) -> np.ndarray:
     across, down = (steps.ravel() for steps in np.meshgrid(*[(np.arange(_CHIP) + 0.5) / _CHIP] * 2))
     left, top, right, bottom = grid.to_pixels(boxes).T[..., None]
-    rows, columns = (top + down * (bottom - top) + 1e-4).astype(int), (left + across * (right - left) + 1e-4).astype(int)
+    rows, columns = (
+        (top + down * (bottom - top) + 1e-4).astype(int),
+        (left + across * (right - left) + 1e-4).astype(int),
+    )
     inside = np.hypot(across - 0.5, down - 0.5) < 0.45
     chips = [picture[:, rows[:, inside], columns[:, inside]] for picture in (before, after)]
     seen = np.isfinite(chips[0] + chips[1]).all(axis=0)

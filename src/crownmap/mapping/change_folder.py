@@ -88,7 +88,11 @@ def write_change(
         style_by_category(scratch / TREES_FILE, "fate", FATE, [(fate, fate, colour) for fate, colour in FATES.items()])
         write_table(record.table(), scratch / FIGURES_FILE)
         before, after = (
-            Shown(str(own.year) if own.year and record.before.year != record.after.year else label, date.views.all, list(date.views.pictures(engine)))
+            Shown(
+                str(own.year) if own.year and record.before.year != record.after.year else label,
+                date.views.all,
+                list(date.views.pictures(engine)),
+            )
             for own, label, date in zip((record.before, record.after), ("Before", "After"), dates)
         )
         made = Provenance(

@@ -74,7 +74,9 @@ class MeasureCrowns(Step[pd.DataFrame]):
         if sensor and (rows := table["top"].isna().to_numpy()).any():
             grid = picture_grid(sensor, tile.scenes, crowns[rows].bounds)
             before, after = colours_on([tile.scene], sensor, grid), colours_on(tile.elsewhere, sensor, grid)
-            table.loc[rows, list(PICTURE_MEASURES)] = measure_pictures(before, after, grid, crowns.boxes[rows]).to_numpy()
+            table.loc[rows, list(PICTURE_MEASURES)] = measure_pictures(
+                before, after, grid, crowns.boxes[rows]
+            ).to_numpy()
         for scene in tile.elsewhere:
             if scene.files("rgb") and (rows := crowns.maybe_dead & table["dead_later"].isna().to_numpy()).any():
                 table.loc[rows, "dead_later"] = _dead(scene, crowns[rows])

@@ -130,7 +130,9 @@ def _bias(engine: Engine, earlier: pd.DataFrame, scenes: list[Scene], others: li
     if not len(tops := _tops(earlier[earlier["top"].notna()])):
         return None
     square, tops = sample_square(tops)
-    before, after = (max(own, key=lambda s: shapely.intersects_xy(s.footprint, *tops.T).sum()) for own in (scenes, others))
+    before, after = (
+        max(own, key=lambda s: shapely.intersects_xy(s.footprint, *tops.T).sum()) for own in (scenes, others)
+    )
     common = overlap(before.bounds, after.bounds)
     if not (common and (square := overlap(square, common)) and densities_differ(before, after, square)):
         return None

@@ -58,7 +58,12 @@ def _is_part(tile: Tile, scene: Scene) -> bool:
 
 
 def map_date(
-    engine: Engine, flight: Flight, scenes: Sequence[Scene], finding: FindCrowns, naming: SpeciesSettings, zones: Zones | None
+    engine: Engine,
+    flight: Flight,
+    scenes: Sequence[Scene],
+    finding: FindCrowns,
+    naming: SpeciesSettings,
+    zones: Zones | None,
 ) -> Dated:
     """One pass over a date's pixels, for its pictures and, unless a run gave them, its trees."""
     buffer = max(finding.method.buffer, CROWN_REACH_M + CONTEXT_M)

@@ -1,4 +1,4 @@
-"""The two dates of a comparison: opening each from files or from a run folder, and checking that they can be compared."""
+"""The two dates of a comparison: opening each from files or a run folder, and checking that they can be compared."""
 
 import json
 import warnings
@@ -128,8 +128,12 @@ def comparable(before: Scenes, after: Scenes) -> tuple[list[Scene], list[Scene]]
     """Each date's scenes that the other date also covers. Refuses dates that have nothing to compare."""
     earlier, later = [s for s in before if meeting(s, after)], [s for s in after if meeting(s, before)]
     if not (earlier and later):
-        first, second = (f"{s.name} at {s.bounds[0]:.0f}, {s.bounds[1]:.0f} ({crs_label(s.crs)})" for s in (before[0], after[0]))
-        raise CrownmapError(f"The two dates do not overlap: they start with {first} and {second}. Check the files and their CRS.")
+        first, second = (
+            f"{s.name} at {s.bounds[0]:.0f}, {s.bounds[1]:.0f} ({crs_label(s.crs)})" for s in (before[0], after[0])
+        )
+        raise CrownmapError(
+            f"The two dates do not overlap: they start with {first} and {second}. Check the files and their CRS."
+        )
     if not shared_sensors(earlier, later):
         first, second = (
             " and ".join(dict.fromkeys(SENSOR_NAMES[sensor] for scene in scenes for sensor in scene.sensors))

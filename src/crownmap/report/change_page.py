@@ -79,7 +79,9 @@ def _view(view: View, pictures: Any, after: Shown, tables: Sequence[gpd.GeoDataF
         tops = table[["top_x", "top_y"]].to_numpy()
         trees = table[np.any([((tops >= own[:2]) & (tops <= own[2:])).all(axis=1) for own in reach], axis=0)]
         columns["ring"] += rings_of(trees, view.bounds)
-        for name in trees.columns.drop(["geometry", "top_x", "top_y", "status", "died_standing", "before_id", "after_id"]):
+        for name in trees.columns.drop(
+            ["geometry", "top_x", "top_y", "status", "died_standing", "before_id", "after_id"]
+        ):
             columns.setdefault(name, []).extend(trees[name].to_numpy(object, na_value=None).tolist())
     return {"name": view.scene.name, "bounds": view.bounds, "pictures": pictures, "later": later, "columns": columns}
 
@@ -91,5 +93,9 @@ def _histogram(growth: np.ndarray) -> list[dict[str, float]]:
     low, high = np.quantile(growth, [_TAILS, 1 - _TAILS]).clip([-np.inf, 0], [0, np.inf])
     width = next(width for width in _BIN_WIDTHS_M if high - low <= _MOST_BINS * width)
     first, last = int(low // width) - 1, int(high // width) + 1
-    counts = np.bincount(np.floor(growth / width + 1e-6).clip(first, last).astype(int) - first, minlength=last - first + 1)
-    return [{"from": (first + n) * width, "to": (first + n + 1) * width, "trees": int(own)} for n, own in enumerate(counts)]
+    counts = np.bincount(
+        np.floor(growth / width + 1e-6).clip(first, last).astype(int) - first, minlength=last - first + 1
+    )
+    return [
+        {"from": (first + n) * width, "to": (first + n + 1) * width, "trees": int(own)} for n, own in enumerate(counts)
+    ]
