@@ -138,9 +138,8 @@ def erased(scratch):
     under = trees[
         trees["before_id"].notna() & shapely.intersects_xy(shapely.union_all(felled), trees["top_x"], trees["top_y"])
     ]
-    print(
-        f"SJER with trees erased: {lost_scores(trees, gpd.GeoSeries(felled))}; {under['status'].value_counts().to_dict()}"
-    )
+    fates = under["status"].value_counts().to_dict()
+    print(f"SJER with trees erased: {lost_scores(trees, gpd.GeoSeries(felled))}; those mapped are {fates}")
 
 
 def cauaxi(scratch):
@@ -171,9 +170,8 @@ def speed(scratch):
     two = measure(
         [*CROWNMAP, "change", "--before", before, "--after", after, "--out", scratch / "out"], fresh=scratch / "out"
     )
-    print(
-        f"run: {one}; change: {two}; {two.seconds / one.seconds:.2f} times, {two.cpu_seconds / one.cpu_seconds:.2f} in CPU"
-    )
+    print(f"run: {one}; change: {two}")
+    print(f"  {two.seconds / one.seconds:.2f} times as long, and {two.cpu_seconds / one.cpu_seconds:.2f} times the CPU")
 
 
 if __name__ == "__main__":
