@@ -20,6 +20,7 @@ from crownmap.change.columns import CHANGE_COLUMNS
 from crownmap.mapping.change_steps import MeasureCrowns
 
 QUICK = {"method": "silva2016", "workers": 1}
+CORNER = 500_000, 4_000_040  # of the small stand
 FLAGS = "--method", "silva2016", "--workers", 1
 
 
@@ -117,13 +118,34 @@ def test_a_crown_that_turns_grey_died_standing(small, tmp_path):
     tree, colours = small.stand.trees["radius_m"].argmax(), small.stand.rgb()
     crown = small.stand.canopy[1] == tree
     colours[:, crown] = (colours[1, crown] * np.array([[1.35], [1.25], [1.3]])).clip(0, 250)
-    later = write_raster(tmp_path / "later.tif", colours, from_origin(500_000, 4_000_040, 0.1, 0.1))
+    later = write_raster(tmp_path / "later.tif", colours, from_origin(*CORNER, 0.1, 0.1))
     crownmap.map_change([small.files["rgb"], small.files["chm"]], [later, small.files["chm"]], tmp_path, **QUICK)
     trees = crowns_in(tmp_path / "change.gpkg")
     died = trees[trees["died_standing"] == 1]
     assert len(died) > 0
     assert shapely.contains_xy(small.stand.trees.geometry[tree], died["top_x"], died["top_y"]).all()
     assert (died["biomass_change_kg"] < 0).all()
+
+
+def test_a_tree_is_lost_from_pictures_alone_whatever_the_tiles(small, tmp_path):
+    tree, colours = small.stand.trees["radius_m"].argmax(), small.stand.rgb()
+    colours[:, small.stand.canopy[1] == tree] = np.reshape([184, 168, 135], (3, 1))
+    later = write_raster(tmp_path / "later.tif", (0.8 * colours).astype(np.uint8), from_origin(*CORNER, 0.1, 0.1))
+    for size in (25, 200):
+        crownmap.map_change(small.files["rgb"], later, tmp_path / str(size), tile_size=size, workers=1)
+    pd.testing.assert_frame_equal(
+        trees := crowns_in(tmp_path / "25/change.gpkg"), crowns_in(tmp_path / "200/change.gpkg")
+    )
+    felled = shapely.contains_xy(small.stand.trees.geometry[tree], trees["top_x"], trees["top_y"])
+    assert "survived" not in set(trees["status"][felled]) != set()
+    assert set(trees["status"][~felled]) == {"survived"}
+
+
+def test_reflectance_alone_is_enough(small, tmp_path):
+    crownmap.map_change([small.files["hsi"], small.files["chm"]], small.files["hsi"], tmp_path, workers=1)
+    trees = crowns_in(tmp_path / "change.gpkg")
+    assert set(trees["evidence"]) == {"pictures"}
+    assert set(trees["status"]) - {"uncertain"} == {"survived"}
 
 
 def test_what_cannot_be_compared_gets_one_message(dates, small, tmp_path, cli):

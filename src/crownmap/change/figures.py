@@ -109,8 +109,10 @@ def _biomass(trees: pd.DataFrame, canopy: Canopy) -> Iterator[Figure]:
     for name, rows, sign in (("gained", ~dead, 1), ("lost", dead, -1), ("net change", True, 1)):
         own = trees.loc[sized & rows, ["biomass_change_kg", "kg_shared", "kg_own", "kg_per_m"]]
         total, shared, variance, per_m = own.sum()
-        half = Z_90 * np.sqrt(shared**2 + variance + (SHARED_HEIGHT_SD_M * per_m) ** 2)
-        value, low, high = (sign * total + np.array([0, -half, half])) * t_ha
+        # The allometry is off by a factor, and the rest by an amount.
+        scaled = np.sort(sign * total * np.expm1(np.array([-Z_90, Z_90]) * abs(shared / total if total else 0)))
+        below, above = np.hypot(scaled, Z_90 * np.sqrt(variance + (SHARED_HEIGHT_SD_M * per_m) ** 2))
+        value, low, high = (sign * total + np.array([0, -below, above])) * t_ha
         yield Figure(f"biomass {name}", value, max(low, 0) if sign < 0 else low, high, "t/ha", len(own))
 
 

@@ -1,5 +1,6 @@
 """From two flights to each tree's fate, the stand's figures and a page."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crownmap.base.errors import CrownmapError, collected_warnings, warn
+from crownmap.base.errors import CrownmapError, collected_warnings
 from crownmap.base.files import PathLike, protect_inputs
 from crownmap.change.figures import Canopy, Figure, stand_change
 from crownmap.classify.settings import SpeciesSettings
@@ -22,12 +23,10 @@ from crownmap.mapping.comparing import Compared, compare_sites
 from crownmap.mapping.cover import WHOLE_AREA
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.dated_trees import Dated, flight_offsets, map_date
-from crownmap.mapping.flights import Flight, comparable, open_flights
+from crownmap.mapping.flights import OTHER_YEARS, Flight, comparable, open_flights
 from crownmap.mapping.zones import Zones, read_zones
 from crownmap.scene.opening import Inputs, Scenes
 from crownmap.scene.scene import Scene
-
-_SUSPECT_DEATHS = 0.1  # of the trees: more is an outbreak or a fire, or else a flight with the leaves off
 
 
 def map_change(
@@ -103,7 +102,6 @@ def map_change(
             dates, sites = engine.despite_damage(work)
             if not sites:
                 raise CrownmapError("Once their points are read, the two dates do not overlap. Check the files.")
-            _warn_of_many_deaths(sites)
             first, last = (flight.year for flight in flights)
             record = ChangeRecord(
                 complete=not engine.damaged,
@@ -113,7 +111,7 @@ def map_change(
                 delineation={**finding.method.describe(), "outlines": outlines},
                 density_biases=[site.bias for site in sites if site.bias],
                 findings=_findings(dates, sites),
-                warnings=[text for text in warnings if not text.startswith("--year ")],
+                warnings=[text for text in warnings if not re.match(OTHER_YEARS, text)],
                 figures=_figures(sites, zones, last - first if first and last else None),
             )
             record = write_change(folder, engine, dates, sites, record)
@@ -143,16 +141,14 @@ def _date_record(engine: Engine, flight: Flight, date: Dated) -> DateRecord:
 
 
 def _findings(dates: Sequence[Dated], sites: Sequence[Compared]) -> list[str]:
-    moves = [f"The {own.in_words()}, and is moved back." for scene in dates[1].scenes for own in flight_offsets(scene)]
-    return list(dict.fromkeys([*moves, *(text for own in (*sites, dates[0]) for text in own.findings)]))
-
-
-def _warn_of_many_deaths(sites: Sequence[Compared]) -> None:
-    if (share := pd.concat([site.trees["died_standing"] for site in sites]).astype(float).mean()) > _SUSPECT_DEATHS:
-        warn(
-            f"{share:.0%} of the trees seem to have died standing. Bare or autumn crowns look dead too: "
-            "check the pictures, and the dates of the flights."
-        )
+    offsets = [offset for scene in dates[1].scenes for offset in flight_offsets(scene)]
+    findings = [f"The {offset.in_words()}, and is moved back." for offset in offsets]
+    if len(offsets) > 1:
+        largest = max(offset.largest for offset in offsets)
+        findings = [f"The later flight is moved onto the earlier in {len(offsets)} places, by up to {largest:.1f} m."]
+    if any(site.trees["died_standing"].isin([True]).any() for site in sites):
+        findings.append("Bare or autumn crowns look dead too, so look at the trees that seem to have died standing.")
+    return list(dict.fromkeys([*findings, *(text for site in sites for text in site.findings), *dates[0].findings]))
 
 
 def _figures(sites: Sequence[Compared], zones: Zones | None, years: int | None) -> list[Figure]:

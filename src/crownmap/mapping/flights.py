@@ -22,6 +22,7 @@ from crownmap.scene.source import SENSOR_NAMES, SENSORS
 from crownmap.scene.years import flight_year
 
 Opener = Callable[..., Scenes]  # takes `inputs`, or files by sensor, and `year`, as `open_scenes` does
+OTHER_YEARS = r"--year \d+ leaves out"  # a warning that tells nothing where the other year is wanted too
 _HEIGHTS = {"chm", "las"}
 
 
@@ -63,7 +64,7 @@ def _are_paths(given: Inputs | Flight) -> bool:
 
 def _of_year(paths: list[Path], year: int, opener: Opener) -> Flight:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"--year \d+ leaves out", CrownmapWarning)
+        warnings.filterwarnings("ignore", OTHER_YEARS, CrownmapWarning)
         scenes = opener(inputs=paths, year=year)
     if undated := [path for path in scenes.paths if flight_year(path) is None]:
         raise CrownmapError(
