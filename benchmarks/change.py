@@ -5,6 +5,7 @@
 No field record of real change is at hand. Felling, growth and shifts are planted in real data.
 """
 
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -164,8 +165,9 @@ def highest(path, places, cells):
 
 
 def speed(scratch):
-    """On a simulated stand of 16 ha in all four sensors, against `crownmap run` of one date."""
-    before, after = (simulated(scratch / date, 2, "rgb", "hsi", "chm", "las") for date in ("before", "after"))
+    """On a simulated stand of 36 ha in RGB and points, against `crownmap run` of one date."""
+    before = simulated(scratch / "before", 3, "rgb", "las")
+    after = shutil.copytree(before, scratch / "after", dirs_exist_ok=True)
     one = measure([*CROWNMAP, "run", before, "--out", scratch / "out"], fresh=scratch / "out")
     two = measure(
         [*CROWNMAP, "change", "--before", before, "--after", after, "--out", scratch / "out"], fresh=scratch / "out"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crownmap.change import gaps
-from crownmap.change.density import density_bias, thinning_shortfalls
+from crownmap.change.density import density_bias
 from crownmap.change.fates import follow_trees
 from crownmap.change.figures import Canopy, stand_change
 from crownmap.change.heights import HEIGHT_MEASURES, measure_heights
@@ -108,8 +108,6 @@ def test_pairs_are_one_to_one_in_any_order(seed):
 
 
 def test_the_bias_of_density():
-    two = np.array([[0, 0, 10.0], [0, 0.1, 7.0]])
-    assert thinning_shortfalls(two, np.zeros((1, 2)), 0.5) == pytest.approx([1])  # 3 m, a third of the time
     random, tops = np.random.default_rng(0), np.mgrid[5:100:10, 5:100:10].reshape(2, -1).T
 
     def cones(per_m2):
@@ -119,6 +117,7 @@ def test_the_bias_of_density():
     # Among n returns per m², the nearest to a top lies on average 1 / (2 √n) metres from it.
     assert density_bias(cones(1), cones(9), tops).metres == pytest.approx(2 * (1 / 2 - 1 / 6), abs=0.1)
     assert density_bias(cones(9), cones(1), tops).metres < -0.5
+    assert density_bias(cones(4), cones(4), tops).metres == pytest.approx(0, abs=0.03)
 
 
 def test_a_gap_opens_but_a_rim_does_not():

@@ -46,10 +46,9 @@ def density_bias(before: np.ndarray, after: np.ndarray, tops: np.ndarray) -> Den
     """From each date's rows of x, y and height in one square, and the (n, 2) treetops there; None with too few."""
     if not (len(before) and len(after)):
         return None
-    densities = [_density(points) for points in (before, after)]
-    sign, denser = (1, after) if densities[1] > densities[0] else (-1, before)
-    shortfalls = thinning_shortfalls(denser, tops, min(densities) / max(densities))
-    return DensityBias(*densities, sign * float(np.median(shortfalls))) if len(shortfalls) >= _LEAST_TREES else None
+    first, second = _density(before), _density(after)
+    lead = median_lead(after if second > first else before, tops, min(first, second) / (first + second))
+    return None if lead is None else DensityBias(first, second, lead if second > first else -lead)
 
 
 def _density(points: np.ndarray, side: float = 5.0) -> float:
@@ -57,18 +56,22 @@ def _density(points: np.ndarray, side: float = 5.0) -> float:
     return len(points) / len(np.unique(points[:, :2] // side @ [1, 1j])) / side**2
 
 
-def thinning_shortfalls(points: np.ndarray, tops: np.ndarray, kept: float) -> np.ndarray:
-    """How much lower each top's highest return is expected to be if each return is kept with this probability.
+def median_lead(points: np.ndarray, tops: np.ndarray, share: float) -> float | None:
+    """The median by which tops are higher in the rest of a cloud than in a random `share` of it; None with too few.
 
-    The k-th highest is then the highest with probability `kept` (1 - `kept`)^k, counting from 0.
+    Counting a top's returns down from 0, one part has the highest and the other first has the k-th with probability
+    p^k (1 - p), where p is the first part's share. So no points need be drawn.
     """
     from scipy.spatial import KDTree
 
-    shortfalls = []
-    for near in filter(None, KDTree(points[:, :2]).query_ball_point(tops, _TOP_M)):
-        heights = np.sort(points[near, 2])[::-1]
-        shortfalls.append(np.average(heights[0] - heights, weights=(1 - kept) ** np.arange(len(heights))))
-    return np.array(shortfalls)
+    trees = [np.sort(points[near, 2])[::-1] for near in KDTree(points[:, :2]).query_ball_point(tops, _TOP_M)]
+    if len(trees := [heights for heights in trees if len(heights) > 1]) < _LEAST_TREES:
+        return None
+    drops = np.concatenate([heights[0] - heights[1:] for heights in trees])
+    ranks = np.concatenate([np.arange(1, len(heights)) for heights in trees])
+    leads, chances = np.r_[drops, -drops], np.r_[(1 - share) ** ranks * share, share**ranks * (1 - share)]
+    order = np.argsort(leads)
+    return float(leads[order][np.searchsorted(chances[order].cumsum(), chances.sum() / 2)])
 
 
 def sample_square(tops: np.ndarray) -> tuple[Bounds, np.ndarray]:

@@ -1,5 +1,7 @@
 """Each tree's fate, from what was measured under its crown at both dates."""
 
+from typing import Any
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -56,7 +58,9 @@ def follow_trees(earlier: gpd.GeoDataFrame, later: gpd.GeoDataFrame, pairs: Pair
     second = _later_rows(later[own], looking_back[own], earlier[ID])
     trees = pd.concat([first, second], ignore_index=True)
     return trees.assign(
-        evidence=np.select([trees["top"].notna(), trees["likeness"].notna()], ["heights", "pictures"], None),
+        evidence=pd.Series("pictures", trees.index)
+        .where(trees["likeness"].notna())
+        .mask(trees["top"].notna(), "heights"),
         height_change_m=trees["height_after_m"] - trees["height_before_m"],
     )
 
@@ -97,9 +101,9 @@ def _backward(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
     return np.where(heights == NO_DATA, _by_pictures(crowns, unchanged), heights)
 
 
-def _statuses(verdicts: np.ndarray, gone: str) -> dict[str, np.ndarray]:
+def _statuses(verdicts: np.ndarray, gone: str) -> dict[str, Any]:
     status = np.select([verdicts == _STANDING, verdicts == _GONE], [SURVIVED, gone], UNCERTAIN)
-    return {"status": status, "reason": np.where(status == UNCERTAIN, verdicts, None)}
+    return {"status": status, "reason": pd.Series(verdicts).where(status == UNCERTAIN).array}
 
 
 def _earlier_rows(crowns: gpd.GeoDataFrame, partners: pd.DataFrame, verdicts: np.ndarray) -> gpd.GeoDataFrame:

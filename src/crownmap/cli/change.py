@@ -39,7 +39,7 @@ def change(
     crown_model: Annotated[Path | None, model_option("Crown")] = None,
     outlines: shared.Outlines = False,
     species_list: shared.SpeciesList = None,
-    allometry: Annotated[Path | None, model_option("Allometry")] = None,
+    allometry: shared.Allometry = None,
     aoi: shared.Aoi = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,

@@ -26,9 +26,9 @@ from crownmap.mapping.change_steps import AROUND_CROWNS_M, MEASURES, CompareGaps
 from crownmap.mapping.cover import WHOLE_AREA
 from crownmap.mapping.dated_trees import Dated
 from crownmap.mapping.flights import meeting, shared_sensors
+from crownmap.mapping.sizing import sizings_of
 from crownmap.mapping.zones import Zones
 from crownmap.scene.grid import overlap
-from crownmap.scene.places import site_places
 from crownmap.scene.scene import Scene
 
 
@@ -69,11 +69,11 @@ def compare_sites(engine: Engine, before: Dated, after: Dated, allometry: Allome
     sites: dict[tuple[str, str | None], list[Scene]] = {}
     for scene in before.scenes:
         sites.setdefault((scene.site, scene.crs), []).append(scene)
-    places = site_places(before.scenes)
+    sizings = sizings_of(allometry, before.scenes)
     for (site, crs), scenes in sites.items():
         alike = [scene for scene in after.scenes if scene.crs == crs]
         if later := alike and list({id(own): own for scene in scenes for own in meeting(scene, alike)}.values()):
-            yield _compared(engine, before, scenes, after.trees_on(later), later, Sizing(allometry, places[site]))
+            yield _compared(engine, before, scenes, after.trees_on(later), later, sizings[site])
 
 
 def _compared(
@@ -134,7 +134,7 @@ def _bias(engine: Engine, earlier: pd.DataFrame, scenes: list[Scene], others: li
         max(own, key=lambda s: shapely.intersects_xy(s.footprint, *tops.T).sum()) for own in (scenes, others)
     )
     common = overlap(before.bounds, after.bounds)
-    if not (common and (square := overlap(square, common)) and densities_differ(before, after, square)):
+    if not (common and (sample := overlap(square, common)) and densities_differ(before, after, sample)):
         return None
-    engine.complete([step := WeighDensities()], [tile := _two_dates(before, [after], square, tops)])
+    engine.complete([step := WeighDensities()], [tile := _two_dates(before, [after], sample, tops)])
     return engine.result(step, tile)

@@ -112,7 +112,7 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
 
 def shared_sensors(before: Sequence[Scene], after: Sequence[Scene]) -> set[str]:
     """Those to compare. Like is compared with like, and points with a raster only if there is no other height."""
-    first, second = ({sensor for scene in scenes for sensor in scene.sensors} for scenes in (before, after))
+    first, second = ({str(sensor) for scene in scenes for sensor in scene.sensors} for scenes in (before, after))
     if first & _HEIGHTS and second & _HEIGHTS and not first & second & _HEIGHTS:
         return first & second | _HEIGHTS
     return first & second
