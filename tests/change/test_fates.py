@@ -1,5 +1,7 @@
 """Fates from canopies and pictures drawn by hand, with no detector."""
 
+from pathlib import Path
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crownmap.change import gaps
+from crownmap.change.columns import CHANGE_COLUMNS
 from crownmap.change.density import density_bias
 from crownmap.change.fates import follow_trees
 from crownmap.change.figures import Canopy, stand_change
@@ -79,6 +82,11 @@ def test_each_fate(before, after, boxes, later_boxes, fates):
     trees = followed(before, after, boxes, later_boxes)
     assert [f"{a} {b}" for a, b in zip(trees["indvdID"], trees["reason"].fillna(trees["status"]))] == fates
     assert list(trees["status"] == "uncertain") == list(trees["reason"].notna())
+
+
+def test_the_manual_has_every_column():
+    manual = (Path(__file__).parents[2] / "docs/change.md").read_text("utf-8")
+    assert [own.name for own in CHANGE_COLUMNS if f"| `{own.name}` |" not in manual or own.meaning not in manual] == []
 
 
 def test_growth_is_measured_less_the_bias():
