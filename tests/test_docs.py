@@ -61,6 +61,7 @@ def local_cluster(**_):
 def workspace(small, archives, neon, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(small.folder, "flight")
+    shutil.copytree(small.folder, "later")
     shutil.copy(small.truth, "drawn.gpkg")
     trees = small.stand.trees
     stems = trees[["top_x", "top_y", "taxonID", "height_m"]].set_axis(["x", "y", "species", "height"], axis=1)

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from orchard import write_dates
 
 import crownmap
 from crownmap.report import map_page
@@ -157,3 +158,22 @@ def test_one_call_plots_a_scene(small):
     axes = crownmap.plot(crownmap.open_scenes(small.folder)[0], small.stand.trees, ax=Figure().add_subplot())
     assert axes.images[0].get_extent() == pytest.approx([500_000, 500_040, 4_000_000, 4_000_040])
     assert {text.get_text() for text in axes.get_legend().get_texts()} == set(small.stand.trees["taxonID"])
+
+
+def test_the_page_of_change(visit, tmp_path):
+    crownmap.map_change(*write_dates(tmp_path), tmp_path / "out", method="silva2016", workers=1)
+    page = visit(tmp_path / "out/change.html")
+    assert page.inner_text("#shown") == "36 of 36 trees shown"
+    assert page.locator(".histogram span").count() > 0
+    page.click("#legend label:has-text('survived')")
+    assert page.inner_text("#shown") == "5 of 36 trees shown"
+    page.locator("#swipe").fill("0")
+    later = page.locator("#map").screenshot()
+    page.locator("#swipe").fill("100")
+    assert page.locator("#map").screenshot() != later
+    click_shape(page, "viewer.shapes.find((tree) => tree.fate === 'lost')")
+    assert page.inner_text("#detail h3").startswith("Lost")
+    assert page.locator("#detail figcaption").all_inner_texts() == ["2018", "2021"]
+    middles = "(all) => all.map((canvas) => canvas.getContext('2d').getImageData(120, 120, 1, 1).data[0])"
+    tall, bare = page.locator("#detail canvas").evaluate_all(middles)
+    assert tall > bare + 50

@@ -9,6 +9,7 @@ from crownmap.base.version import __version__
 from crownmap.cli import (
     benchmark_crowns,
     benchmark_species,
+    change,
     fetch,
     field,
     flora,
@@ -53,6 +54,7 @@ app = _group(
         "submit": submit.submit,
     },
 )
+app.command("change", cls=change.ChangeCommand)(change.change)
 _GROUPS: list[tuple[str, str, dict[str, Any]]] = [
     (
         "train",

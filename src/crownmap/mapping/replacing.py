@@ -17,7 +17,7 @@ from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE, checksum
 CORRECTION_FILE = "site-correction.json"
 POINTS_FOLDER = "points"
 STORE_FOLDER = ".crownmap"
-_UNFINISHED = Path(STORE_FOLDER, "replacing.json")  # vouches for both runs' files while one takes the other's place
+_UNFINISHED = "replacing.json"  # vouches for both runs' files while one takes the other's place
 _COPYING_NS = 50_000_000  # copying or checking out a folder spreads its files' times by about this much
 
 
@@ -40,6 +40,7 @@ class Earlier:
     folder: Path
     intact: frozenset[str]
     changed: frozenset[str]
+    unfinished: Path
 
     @classmethod
     def of(cls, folder: Path) -> "Earlier":
@@ -49,14 +50,24 @@ class Earlier:
         elif record["format_version"] == 1:
             verdicts = _by_time(folder, record)
         elif record["format_version"] == FORMAT_VERSION:
-            verdicts = _by_hash(folder, {name: [own] for name, own in record.get("outputs", {}).items()})
-            verdicts[RECORD_FILE] = record.get("checksum") == checksum(record)
+            verdicts = _by_record(folder / RECORD_FILE, record)
         else:
             raise CrownmapError(f"{folder} holds a run of a later crownmap. Upgrade, or choose another --out.")
-        for name, intact in _by_hash(folder, _read_json(folder / _UNFINISHED)).items():
+        return cls._judged(folder, verdicts, folder / STORE_FOLDER / _UNFINISHED)
+
+    @classmethod
+    def listed_in(cls, record_file: Path, store: Path) -> "Earlier":
+        """The same for another job, whose record also has `outputs` and a checksum."""
+        record = _read_json(record_file)
+        verdicts = _by_record(record_file, record) if {"crownmap_version", "outputs"} <= set(record) else {}
+        return cls._judged(record_file.parent, verdicts, store / _UNFINISHED)
+
+    @classmethod
+    def _judged(cls, folder: Path, verdicts: dict[str, bool], unfinished: Path) -> "Earlier":
+        for name, intact in _by_hash(folder, _read_json(unfinished)).items():
             verdicts[name] = intact or verdicts.get(name, False)
         unedited = frozenset(name for name, intact in verdicts.items() if intact and not _being_edited(folder / name))
-        return cls(folder, unedited, frozenset(verdicts) - unedited)
+        return cls(folder, unedited, frozenset(verdicts) - unedited, unfinished)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing files of these names would lose anything."""
@@ -84,7 +95,7 @@ class Earlier:
         for folder, names in ((scratch, incoming), (self.folder, outgoing)):
             for name in names:
                 hashes.setdefault(name, []).append(file_hash(folder / name))
-        write_json(self.folder / _UNFINISHED, hashes)
+        write_json(self.unfinished, hashes)
         # The earlier record goes first and ours arrives last, so that none vouches for another's files.
         for name in dict.fromkeys([*outgoing, *incoming]):
             for file in (self.folder / name, *sidecars(self.folder / name)):
@@ -95,7 +106,7 @@ class Earlier:
 
     def replaced(self) -> None:
         """Call once the new files are in place."""
-        (self.folder / _UNFINISHED).unlink()
+        self.unfinished.unlink()
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -114,6 +125,11 @@ def _present(folder: Path, names: Iterable[str]) -> list[str]:
 
 def _by_hash(folder: Path, hashes: dict[str, list[str]]) -> dict[str, bool]:
     return {name: file_hash(folder / name) in hashes[name] for name in _present(folder, hashes)}
+
+
+def _by_record(path: Path, record: dict[str, Any]) -> dict[str, bool]:
+    verdicts = _by_hash(path.parent, {name: [own] for name, own in record.get("outputs", {}).items()})
+    return verdicts | {path.name: record.get("checksum") == checksum(record)}
 
 
 def _by_time(folder: Path, record: dict[str, Any]) -> dict[str, bool]:

@@ -32,7 +32,7 @@ from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import MAX_TREE_HEIGHT
 
-_CROWN_REACH_M = 30.0  # the furthest that a found crown extends from its top
+CROWN_REACH_M = 30.0  # the furthest that a found crown extends from its top
 
 
 def map_trees(
@@ -182,7 +182,7 @@ def _reaching(method: Delineator, min_height: float | None, scenes: Sequence[Sce
 def _one_pass(
     engine: Engine, crowns: FindCrowns, folder: RunFolder, allometry: Allometry, min_height: float | None
 ) -> Mapped:
-    tiles = crowns.tiles(engine, folder.zones, buffer=_CROWN_REACH_M + CONTEXT_M, all_sensors=True)
+    tiles = crowns.tiles(engine, folder.zones, buffer=CROWN_REACH_M + CONTEXT_M, all_sensors=True)
     views, exports = Views(engine.scenes, tiles), folder.exports
     more: list[Step] = [MeasureGround(exports.min_height), views.step, *exports.steps]
     sites = name_sites(engine, tiles, folder.settings, crowns, more)

@@ -96,7 +96,7 @@ class MapPage:
         spectra = reflectance.reindex(crowns[ID]).to_numpy(float)
         shown = {
             "id": crowns[ID].tolist(),
-            "ring": _rings(crowns, view.bounds),
+            "ring": rings_of(crowns, view.bounds),
             "area": np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"]).astype(float).round(1),
             "height": facts["height_m"],
             "dbh": facts["dbh_cm"],
@@ -189,7 +189,7 @@ def _likeliest(chances: np.ndarray, places: list[int]) -> list[list[tuple[int, f
     return [list(zip(*own)) if own[1] and not math.isnan(own[1][0]) else [] for own in zip(taxa, shares)]
 
 
-def _rings(crowns: gpd.GeoDataFrame, view: Bounds) -> list[list[int]]:
+def rings_of(crowns: gpd.GeoDataFrame, view: Bounds) -> list[list[int]]:
     """Each crown's ring in whole centimetres from the view's corner."""
     shapes = shapely.get_geometry(whole := crowns.geometry.to_numpy(), 0)
     several = shapely.get_num_geometries(whole) > 1

@@ -4,25 +4,6 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 
 const nameNode = ({ label, italic }) => element(italic ? "i" : "span", {}, label);
 
-function portrait(viewer, crown) {
-  const canvas = element("canvas", { width: 240, height: 240 });
-  const context = canvas.getContext("2d");
-  const [west, south, east, north] = crown.box;
-  const side = 1.3 * Math.max(east - west, north - south, 3), scale = 240 / side;
-  const left = (west + east - side) / 2, top = (south + north + side) / 2;
-  viewer.pictures.eachLayer((overlay) => {
-    const bounds = overlay.getBounds();
-    const [x, y] = [bounds.getWest() - left, top - bounds.getNorth()];
-    const [width, height] = [bounds.getEast() - bounds.getWest(), bounds.getNorth() - bounds.getSouth()];
-    if (x < side && y < side && x + width > 0 && y + height > 0) {
-      context.drawImage(overlay.getElement(), x * scale, y * scale, width * scale, height * scale);
-    }
-  });
-  tracePath(context, crown.points, left, top, scale);
-  Object.assign(context, { strokeStyle: "white", lineWidth: 2 }).stroke();
-  return canvas;
-}
-
 function spectrumChart(own, typical, name) {
   const canvas = element("canvas", { width: 544, height: 230, className: "spectrum", ariaLabel: "Spectrum" });
   const context = canvas.getContext("2d");
@@ -95,7 +76,7 @@ function crownCard(viewer, crown) {
     element("h3", {}, nameNode(answer)),
     answer.common ? element("p", {}, answer.common) : "",
     element("small", {}, crown.id),
-    element("div", { className: "portrait" }, portrait(viewer, crown), element("div", {}, ...facts.filter(Boolean).map((fact) => element("p", {}, fact)))),
+    element("div", { className: "portrait" }, portrait(viewer.pictures, crown), element("div", {}, ...facts.filter(Boolean).map((fact) => element("p", {}, fact)))),
     likeliestTable(crown),
     crown.spectrum ? spectrumChart(crown.spectrum, compared?.typical, compared?.label) : "",
     ...reviewControls(viewer, crown),

@@ -48,6 +48,25 @@ function tracePath(context, points, left, top, scale) {
   context.closePath();
 }
 
+function portrait(pictures, crown) {
+  const canvas = element("canvas", { width: 240, height: 240 });
+  const context = canvas.getContext("2d");
+  const [west, south, east, north] = crown.box;
+  const side = 1.3 * Math.max(east - west, north - south, 3), scale = 240 / side;
+  const left = (west + east - side) / 2, top = (south + north + side) / 2;
+  pictures.eachLayer((overlay) => {
+    const bounds = overlay.getBounds();
+    const [x, y] = [bounds.getWest() - left, top - bounds.getNorth()];
+    const [width, height] = [bounds.getEast() - bounds.getWest(), bounds.getNorth() - bounds.getSouth()];
+    if (x < side && y < side && x + width > 0 && y + height > 0) {
+      context.drawImage(overlay.getElement(), x * scale, y * scale, width * scale, height * scale);
+    }
+  });
+  tracePath(context, crown.points, left, top, scale);
+  Object.assign(context, { strokeStyle: "white", lineWidth: 2 }).stroke();
+  return canvas;
+}
+
 const latLngBounds = ([west, south, east, north]) => [[south, west], [north, east]];
 
 class Viewer {
