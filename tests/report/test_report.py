@@ -1,6 +1,5 @@
 """The pages, in headless Chromium."""
 
-import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,6 +7,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from browsing import click_shape
 from matplotlib.figure import Figure
 from orchard import write_dates
 
@@ -18,51 +18,10 @@ TAGGED = "<img src=x onerror=alert(1)></script><b>oak"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = os.environ.get("CROWNMAP_CHROMIUM") or next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if not path:
-        pytest.skip("Chromium is not on PATH; set CROWNMAP_CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--disable-background-networking"]
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a file. By the test's end there must have been no error, dialog or request."""
-    page, faults = browser.new_page(viewport={"width": 1300, "height": 850}, offline=True), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
-    )
-    yield lambda path: page.goto(path.as_uri()) and page
-    page.close()
-    assert faults == []
-
-
-@pytest.fixture(scope="module")
 def run(small, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
     crownmap.map_trees(small.folder, out, outlines=True)
     return out
-
-
-def click_shape(page, which):
-    """Click, with the mouse, the middle of the shape that a JavaScript expression picks."""
-    if page.is_visible("#detail"):
-        page.click("#detail .close")
-    point = page.evaluate(
-        f"""() => {{ const [west, south, east, north] = ({which}).box;
-        return viewer.map.latLngToContainerPoint([(south + north) / 2, (west + east) / 2]); }}"""
-    )
-    page.click("#map", position={"x": point["x"], "y": point["y"]})
 
 
 def test_clicking_and_filtering(run, visit):
@@ -123,26 +82,6 @@ def test_past_the_limit_the_page_summarises(small, visit, tmp_path, monkeypatch)
     assert "crowns.gpkg" in page.inner_text(".banner")
     page.click("#map")
     assert "trees per ha" in page.inner_text("#detail")
-
-
-def test_score_pages(run, small, visit, tmp_path, cli):
-    truth = small.stand.trees
-    crownmap.write_crowns(truth.iloc[2:], tmp_path / "some.gpkg")
-    cli(
-        "score", "crowns", tmp_path / "some.gpkg", small.truth, "--plots", small.folder, "--report", tmp_path / "c.html"
-    )
-    page = visit(tmp_path / "c.html")
-    assert "True, missed (2)" in page.inner_text("#legend")
-    click_shape(page, "viewer.shapes.find(shape => shape.kind === 'found')")
-    assert "RandCrowns 1.00" in page.inner_text("#detail")
-    assert page.locator("#map path").count() == 4  # the crown and its three halos
-    crownmap.score_species(
-        crownmap.classify_crowns(small.folder, truth).probabilities, small.truth, report=tmp_path / "s.html"
-    )
-    assert visit(tmp_path / "s.html").evaluate("[...document.images].map(image => image.naturalWidth > 300)") == [
-        True,
-        True,
-    ]
 
 
 def test_the_geopackage_carries_a_style_for_its_species(run):
