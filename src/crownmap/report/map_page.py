@@ -47,7 +47,11 @@ class StandFacts:
 
 @dataclass(frozen=True)
 class Provenance:
-    """How the map was made, and what the reader should know. `steps` holds the settings of each step, by its name."""
+    """How the map was made, and what the reader should know. `steps` holds the settings of each step, by its name.
+
+    `corrections` are the rows already applied, `commands` those that take a saved file ('apply', 'adapt', 'train'),
+    and `departures` say how new each site is to the species model, from 0 to 1.
+    """
 
     finished: str
     sites: Sequence[str]
@@ -58,6 +62,9 @@ class Provenance:
     damaged_files: Sequence[str] = ()
     note: str = ""
     steps: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    corrections: Sequence[Mapping[str, str]] = ()
+    commands: Mapping[str, str] = field(default_factory=dict)
+    departures: Mapping[str, float] = field(default_factory=dict)
 
 
 class MapPage:
