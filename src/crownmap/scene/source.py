@@ -15,6 +15,8 @@ from crownmap.scene.unpacking import Piece
 
 Sensor = Literal["rgb", "hsi", "chm", "las"]
 SENSORS: tuple[Sensor, ...] = ("rgb", "hsi", "chm", "las")
+Role = Sensor | Literal["dsm", "dtm"]  # what a file can be declared to be: each is an argument of `open_scenes`
+ROLES: tuple[Role, ...] = (*SENSORS, "dsm", "dtm")
 SENSOR_NAMES = {"rgb": "RGB", "hsi": "reflectance", "chm": "canopy height", "las": "points"}
 HEIGHT_UNITS = {"m": 1.0, "cm": 0.01, "ft": 0.3048}
 MAX_PIXELS_A_SIDE = 2_000_000
@@ -31,6 +33,8 @@ class Hints:
     wavelengths: tuple[float, ...] | None = None
     resolution: float | None = None
     height_unit: str | None = None
+    bands: tuple[float | str, ...] | None = None  # each a wavelength in nm, 'alpha' or 'skip'
+    reflectance_scale: float | None = None  # the stored value of a reflectance of 1
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,17 @@ class Source:
     georeferenced: bool = True
     notes: tuple[str, ...] = ()  # assumptions made in reading it
     cache: Path | None = None  # the folder that it may be unpacked into
+    hints: Hints = field(default=Hints(), repr=False, compare=False)  # what it was opened with
+
+    @property
+    def roles(self) -> dict[Path, Role]:
+        """Every file that it reads, its own first, and what to declare each as to open it again."""
+        return {self.path: self.sensor}
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Every file that it reads, its own first."""
+        return tuple(self.roles)
 
     def bounds(self, crs: str | None) -> Bounds:
         """The extent in a working CRS."""
