@@ -1,5 +1,6 @@
 """The crown table: a plain GeoDataFrame with one schema, also when empty."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import geopandas as gpd
@@ -62,6 +63,11 @@ def position_ids(points: np.ndarray, crs: str | None) -> list[str]:
 def boxes_of(crowns: gpd.GeoDataFrame) -> np.ndarray:
     """(n, 4) west, south, east and north."""
     return shapely.bounds(crowns.geometry.to_numpy()).reshape(-1, 4)
+
+
+def rows_of(tables: Iterable[gpd.GeoDataFrame]) -> pd.DataFrame:
+    """The rows of several tables, numbered through. Their shapes are left out, as they may be in several CRSs."""
+    return pd.concat([pd.DataFrame(table).drop(columns="geometry") for table in tables], ignore_index=True)
 
 
 def in_crs(crowns: gpd.GeoDataFrame, crs: str | None) -> gpd.GeoDataFrame:

@@ -9,6 +9,7 @@ from crownmap.base.files import PathLike
 from crownmap.base.tables import TABLE_SUFFIXES, read_table
 from crownmap.crowns.field_words import NOT_IDENTIFIED, non_answers
 from crownmap.crowns.reading import read_crowns
+from crownmap.crowns.table import rows_of
 from crownmap.flora.names import Resolver
 from crownmap.flora.taxa import taxon_of
 from crownmap.flora.taxonomy import OTHER, one_spelling
@@ -38,7 +39,7 @@ def _rows(sheet: Path) -> pd.DataFrame:
         table = read_table(sheet, required, {"scientificName": ()})
         strata = table.text("mapped_taxonID", required=True), table.numbers("stratum_size", required=True)
         return pd.DataFrame(dict(zip(_COLUMNS, (*strata, table.text("taxonID"), table.text("scientificName")))))
-    rows = pd.concat(map(pd.DataFrame, read_crowns(sheet))).reindex(columns=_COLUMNS).reset_index(drop=True)
+    rows = rows_of(read_crowns(sheet)).reindex(columns=_COLUMNS)
     if rows["stratum_size"].isna().any():
         raise CrownmapError(f"{sheet} is not a random sample. Draw one with `crownmap field sample`.")
     return rows.astype({"taxonID": object, "scientificName": object})

@@ -18,7 +18,7 @@ from crownmap.classify.features import CONTEXT_M, feature_table
 from crownmap.classify.settings import SpeciesSettings
 from crownmap.crowns.columns import ID, empty_table, keep_own_columns, names_of
 from crownmap.crowns.probabilities import write_probabilities
-from crownmap.crowns.table import boxes_of
+from crownmap.crowns.table import boxes_of, rows_of
 from crownmap.crowns.writing import write_crowns
 from crownmap.engine.engine import open_engine
 from crownmap.engine.store import store_beside
@@ -150,7 +150,7 @@ def _stems(
 ) -> pd.DataFrame:
     """By id, the stem columns of the trees on the imagery. A tree in several parts is sized by its largest."""
     site_of = {own: scene.site for scene, crowns in placed for own in crowns[ID]}
-    trees = pd.concat(map(pd.DataFrame, tables)).sort_values("area_m2", kind="stable").drop_duplicates(ID, keep="last")
+    trees = rows_of(tables).sort_values("area_m2", kind="stable").drop_duplicates(ID, keep="last")
     parts, lacking = [empty_table("stem")], 0
     for site, own in trees.groupby(trees[ID].map(site_of).to_numpy()):
         names = sites.namings[site].scientific_names if site in sites.namings else {}

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import geopandas as gpd
-import pandas as pd
 import shapely
 
 from crownmap.base.crs import Bounds
@@ -11,7 +10,7 @@ from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
 from crownmap.base.tables import match_columns
 from crownmap.crowns.reading import as_text, read_crowns
-from crownmap.crowns.table import ID
+from crownmap.crowns.table import ID, rows_of
 from crownmap.mapping.placing import gathered
 from crownmap.scene.grid import grown
 
@@ -41,7 +40,7 @@ class Zones:
 def read_zones(path: PathLike) -> Zones:
     """Polygons from any file that crowns can be read from, named by a name or id column."""
     tables = read_crowns(path)
-    rows = pd.concat(map(pd.DataFrame, tables))
+    rows = rows_of(tables)
     if rows.empty:
         raise CrownmapError(f"{path} holds no polygons to map within.")
     return Zones(tables, list(as_text(rows.iloc[:, match_columns(list(rows.columns), _NAME_COLUMNS)["name"]])))
