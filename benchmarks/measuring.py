@@ -41,7 +41,7 @@ class Cost:
 
     @property
     def crowns(self):
-        return re.search(r"([\d,]+) (trees on|crowns)", self.printed)[1]
+        return re.findall(r"([\d,]+) (?:trees on|crowns)", self.printed)[-1]
 
 
 def measure(command, repeats=1, *, fresh=None):

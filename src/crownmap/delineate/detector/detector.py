@@ -22,7 +22,7 @@ from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
 MIN_THRESHOLD = 0.05
-_MARGIN_PIXELS = 112  # how far the network sees
+_MARGIN_PIXELS = 160  # how far the network sees; with less, results would depend on where tiles end
 _FIRST_MARGIN_PIXELS = 200  # what networks of layout 1 have always been given
 _OWN_MIDDLE = 0.35  # of a box's width: where a crown looks for its top when a neighbour has taken the highest point
 

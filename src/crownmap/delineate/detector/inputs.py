@@ -43,7 +43,7 @@ class Layers:
     def present(self) -> np.ndarray:
         """For each cell, a bit for each of `LAYER_NAMES` that has data there."""
         firsts = self.colour[0, ::STRIDE, ::STRIDE], self.height[0], self.spectral[0], self.greenness[0]
-        return np.packbits(np.isfinite(firsts), axis=0, bitorder="little")[0]
+        return sum((np.isfinite(first).view(np.uint8) << bit for bit, first in enumerate(firsts)), np.uint8(0))
 
 
 def sharpness(pixel: float) -> str:
