@@ -1,5 +1,6 @@
 """Finding inputs, and writing outputs whole or not at all."""
 
+import filecmp
 import json
 import os
 import tempfile
@@ -11,6 +12,7 @@ from typing import Any
 
 from crownmap.base.companions import companions, sidecars
 from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.stand_in import StandIn, as_url, without_secrets
 from crownmap.base.walking import is_archive, still_packed, walk
 
 PathLike = str | os.PathLike[str]
@@ -21,11 +23,16 @@ def as_paths(paths: Paths | None) -> list[Path]:
     """One path, several or none, as a list."""
     if paths is None:
         return []
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [path if isinstance(path, StandIn) else Path(path) for path in listed]
 
 
 def existing(path: PathLike) -> Path:
     """The path, which must exist."""
+    if isinstance(path, StandIn):
+        return path
+    if url := as_url(path):
+        raise CrownmapError(f"{without_secrets(url)}: only sensor files are read from a URL. Download this one.")
     if Path(path).is_symlink() and not Path(path).exists():
         raise CrownmapError(f"{path} is a link to {Path(path).readlink()}, which is not there. Mend the link.")
     if not Path(path).exists():
@@ -64,6 +71,13 @@ def find_files(
     return files
 
 
+def same_content(one: Path, other: Path) -> bool:
+    """Whether two files are copies. Those that are not on this disk are told by their versions, without reading."""
+    if isinstance(one, StandIn) or isinstance(other, StandIn):
+        return getattr(one, "version", None) == getattr(other, "version", None)
+    return filecmp.cmp(one, other, shallow=False)
+
+
 def check_suffix(path: PathLike, *suffixes: str) -> Path:
     """The path of an output, which must end in one of these."""
     if Path(path).suffix.lower() not in suffixes or Path(path).is_dir():
@@ -73,7 +87,7 @@ def check_suffix(path: PathLike, *suffixes: str) -> Path:
 
 def protect_inputs(outputs: Paths | None, inputs: Paths | None) -> None:
     """Refuse to write over a file that the same job reads."""
-    sources = [path for path in as_paths(inputs) if path.is_file()]
+    sources = [path for path in as_paths(inputs) if not isinstance(path, StandIn) and path.is_file()]
     for output in (file for path in as_paths(outputs) for file in (path, *companions(path))):
         if output.exists() and any(output.samefile(source) for source in sources):
             raise CrownmapError(f"{output} is also an input and would be overwritten. Choose another output name.")

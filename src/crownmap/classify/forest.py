@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from crownmap.base.compiled import compiled
 from crownmap.base.errors import CrownmapError
 
 
@@ -60,7 +60,7 @@ def sum_trees(trees: dict[str, np.ndarray], inputs: np.ndarray, width: int) -> n
     return _walk(roots, steps, feature, trees["threshold"], starts, columns, trees["leaf_values"], inputs, width)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _walk(
     roots: np.ndarray,
     steps: np.ndarray,

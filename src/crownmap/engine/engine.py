@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import PathLike
 from crownmap.base.progress import task as progress
+from crownmap.base.stand_in import StandIn
 from crownmap.engine.damage import without_damaged
 from crownmap.engine.executors import Workers, open_workers
 from crownmap.engine.keys import FileStamp, fingerprint, settings_of, source_print, source_stamps
@@ -24,6 +25,7 @@ from crownmap.scene.cloud import POINT_REACH_M
 from crownmap.scene.grid import grown, overlap
 from crownmap.scene.opening import Scenes
 from crownmap.scene.points import PointSource
+from crownmap.scene.remote import RemoteFile
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import Source
 from crownmap.scene.unpacking import Piece, make_piece
@@ -55,7 +57,7 @@ class Engine:
     _derived: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        portable = [scene.unpacking_in(self.store.unpacked, self.store.points) for scene in self.given]
+        portable = [_by_ranges(scene.unpacking_in(self.store.unpacked, self.store.points)) for scene in self.given]
         self._now = dict(zip(map(id, self.given), without_damaged(portable, self.damaged)))
 
     @property
@@ -113,6 +115,9 @@ class Engine:
                     piece.discard()
         for stamp in {stamp for task in pending for stamp in task.stamps}:
             stamp.check()
+        for path in {source.path for task in pending for scene in task.tile.scenes for source in scene.sources}:
+            if isinstance(path, StandIn):
+                path.check()
         if not all(key in self.store for task in pending for key in task.keys.values()):
             raise CrownmapError(f"The workers' results are not in {self.store.folder}. It must be on a shared disk.")
 
@@ -197,6 +202,12 @@ class Engine:
             self._now = dict(zip(self._now, without_damaged(list(self._now.values()), found)))
             self.damaged += found
             raise _DamageFoundError
+
+
+def _by_ranges(scene: Scene) -> Scene:
+    """Rasters at URLs are read window by window: unpacking would fetch far more than a small area needs."""
+    direct = [isinstance(own.path, RemoteFile) and own.sensor != "las" for own in scene.sources]
+    return replace(scene, sources=tuple(replace(s, cache=None) if own else s for s, own in zip(scene.sources, direct)))
 
 
 def _with_earlier(steps: Sequence[Step]) -> list[Step]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from crownmap.base.errors import CrownmapError
+from crownmap.base.stand_in import StandIn
 from crownmap.base.version import __version__
 from crownmap.scene.rasters import mosaic_parts
 from crownmap.scene.source import Source
@@ -50,6 +51,8 @@ class FileStamp:
 
     @classmethod
     def of(cls, path: Path) -> "FileStamp":
+        if isinstance(path, StandIn):
+            return _StandInStamp(str(path), path.size, 0, path.version)
         status = path.stat()
         return cls(str(path.resolve()), status.st_size, status.st_mtime_ns)
 
@@ -61,6 +64,16 @@ class FileStamp:
                 f"{path} was changed or removed during the run. "
                 "Run the command again once the file is complete: tiles that did not use it are kept."
             )
+
+
+@dataclass(frozen=True)
+class _StandInStamp(FileStamp):
+    """What is in memory or at a URL has a version in place of a time."""
+
+    version: str
+
+    def check(self) -> None:
+        """A copy of memory cannot change, and a server is asked once a pass, not once a tile."""
 
 
 def source_stamps(source: Source) -> list[FileStamp]:

@@ -1,7 +1,8 @@
 """The loops over every pixel, compiled. Loading them takes a while, so they are imported only where they run."""
 
 import numpy as np
-from numba import njit
+
+from crownmap.base.compiled import compiled
 
 # Reflectance outside this range is a nodata code, not noise.
 _DARKEST, _BRIGHTEST = np.float32(-0.5), np.float32(2)
@@ -21,7 +22,7 @@ def mix_bands(raw: np.ndarray, scale: float, offset: float, nodata: float | None
     return mixed.reshape(-1, *raw.shape[1:])
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _mix(
     raw: np.ndarray,
     scale: float,
@@ -54,7 +55,7 @@ def _mix(
                 mixed[:, first + at] = np.nan
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def add_resampled(
     values: np.ndarray,
     rows: np.ndarray,

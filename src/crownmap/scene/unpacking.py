@@ -16,6 +16,7 @@ import numpy as np
 
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import atomic
+from crownmap.base.stand_in import StandIn
 from crownmap.base.version import __version__
 
 Span = tuple[slice, slice, slice]  # of bands, rows and columns
@@ -139,6 +140,8 @@ def common_part(whole: tuple[slice, ...], other: tuple[slice, ...]) -> tuple[sli
 
 def unpacked_name(path: Path, *reading: object) -> str:
     """A name for what this release makes of a file as it is now, read in this way."""
+    if isinstance(path, StandIn):
+        return hashlib.sha256(repr((__version__, path.version, reading)).encode()).hexdigest()[:20]
     try:
         status = path.stat()
     except OSError as error:
