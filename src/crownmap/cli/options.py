@@ -18,6 +18,7 @@ Labels = Annotated[
 ]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="File to write.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="Folder to write in.")]
+ToCrs = Annotated[str | None, Option(metavar="CRS", help="Write layers in this CRS; EPSG:4326 for web maps.")]
 CrownMethod = Annotated[
     str | None, Option("--method", metavar="NAME", help="detector (default), silva2016, dalponte2016 or watershed.")
 ]
@@ -101,7 +102,10 @@ def guard(arguments: dict[str, Any], *more_inputs: Path | None) -> None:
     given = [path for own in paths.values() for path in own if path.exists()]
     protect_inputs(
         outputs,
-        [*find_files(given, (*VECTOR_SUFFIXES, ".csv", ".xlsx", ".xml"), quiet=True), *filter(None, more_inputs)],
+        [
+            *find_files(given, (*VECTOR_SUFFIXES, ".csv", ".xlsx", ".xml", ".json"), quiet=True),
+            *filter(None, more_inputs),
+        ],
     )
 
 
