@@ -2,14 +2,15 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,9 @@ from crownmap.base.files import PathLike, check_archive, existing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TABLE_BYTES = 2_000_000_000
+IN_MEMORY = Path("DataFrame")  # what messages call one
 Columns = Mapping[str, Sequence[str]]
+Tables: TypeAlias = PathLike | pd.DataFrame | Iterable[PathLike | pd.DataFrame]
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 30  # room for a title and notes above the header
@@ -41,10 +44,11 @@ class Layout(NamedTuple):
 class Table:
     """Cells as trimmed text, '' where missing, indexed by line number. Wanted columns carry their standard names."""
 
-    path: Path
+    path: Path  # or words that name a table in memory
     cells: pd.DataFrame
     decimal_comma: bool
     headers: Mapping[str, str]  # how the file spells each wanted column
+    counts: str = "line"  # what the index counts: rows, from 0, of a table in memory
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -97,7 +101,7 @@ class Table:
             line = self.cells.index[np.argmax(wrong)]
             value = self.text(column)[line]
             shown = f" '{value[:60]}'" if value else ""
-            raise CrownmapError(f"{self.path}, line {line}: {column}{shown} {why}.")
+            raise CrownmapError(f"{self.path}, {self.counts} {line}: {column}{shown} {why}.")
 
 
 def column_key(name: object) -> str:
@@ -121,13 +125,37 @@ def match_columns(names: Sequence[str], wanted: Columns) -> dict[str, int]:
     return found
 
 
-def read_table(path: PathLike, required: Columns, optional: Columns | None = None, *, bare: bool = False) -> Table:
-    """Read a CSV or xlsx table whose header holds the `required` columns, each a standard name with its aliases.
+def each_table(given: Tables | None) -> list[Path | pd.DataFrame]:
+    """One table, several or none, as a list of paths and DataFrames."""
+    tables: Any = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else [] if given is None else given
+    if isinstance(tables, Mapping | pd.Series):
+        raise CrownmapError(f"A {type(given).__name__} is no table. Give a file, or a DataFrame with named columns.")
+    return [
+        table if isinstance(table, pd.DataFrame) else Path(table)
+        for table in tables
+        if not isinstance(table, str) or table
+    ]
+
+
+def name_of(table: PathLike | pd.DataFrame) -> Path:
+    """What a message calls a table."""
+    return IN_MEMORY if isinstance(table, pd.DataFrame) else Path(table)
+
+
+def read_table(
+    path: PathLike | pd.DataFrame, required: Columns, optional: Columns | None = None, *, bare: bool = False
+) -> Table:
+    """Read a CSV, xlsx or DataFrame whose header holds the `required` columns, each a standard name with aliases.
 
     With `bare`, a table without that header is taken as a plain list of the first required column.
     """
-    file = existing(path)
     wanted = {**required, **(optional or {})}
+    if isinstance(path, pd.DataFrame):
+        rows_in_memory = frame_rows(path)
+        if not set(required) <= set(found := match_columns(rows_in_memory[0], wanted)):
+            raise _lacking(IN_MEMORY, required, rows_in_memory[:1])
+        return table_in_memory(rows_in_memory, found)
+    file = existing(path)
     layouts = read_layouts(file)
     headed = []
     for head, rows, separator in layouts:
@@ -145,10 +173,34 @@ def read_table(path: PathLike, required: Columns, optional: Columns | None = Non
         lines = [[""], *([",".join(row).strip(_SEPARATORS)] for row in layouts[0].rows())]
         table = table_from(file, lines, 0, {next(iter(required)): 0}, ",")
         return Table(file, table.cells.set_axis(table.cells.index - 1), False, {})
+    raise _lacking(file, required, filled)
+
+
+def _lacking(file: Path, required: Columns, filled: list[list[str]]) -> CrownmapError:
     needs = "; ".join(" or ".join(dict.fromkeys([name, *aliases][:3])) for name, aliases in required.items())
     widest = max(filled, key=len, default=[])
     seen = f"It has {some(widest, 8)[:200]}" if filled else "It is empty"
-    raise CrownmapError(f"{file} needs a header row with these columns: {needs}. {seen}.")
+    return CrownmapError(f"{file} needs a header row with these columns: {needs}. {seen}.")
+
+
+def frame_rows(frame: pd.DataFrame) -> list[list[str]]:
+    """A DataFrame's header and rows as text. A named index is a column too."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    plain = pd.DataFrame(frame.reset_index(levels) if levels else frame)
+    columns = [as_text(values).tolist() for _, values in plain.items()]
+    return [list(map(str, plain.columns)), *map(list, zip(*columns))]
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Ids or codes as trimmed text: 7.0 becomes '7', and a missing value ''."""
+    text = values.astype("string").fillna("").str.strip()
+    return text.str.removesuffix(".0") if pd.api.types.is_float_dtype(values) else text
+
+
+def table_in_memory(rows: list[list[str]], found: dict[str, int]) -> Table:
+    """As `table_from`, for what `frame_rows` gave."""
+    table = table_from(IN_MEMORY, rows, 0, found, "")
+    return replace(table, cells=table.cells.set_axis(table.cells.index - 2), counts="row")
 
 
 def read_layouts(path: PathLike) -> list[Layout]:

@@ -1,7 +1,8 @@
 """What the user chose about species, and from that the naming of each site. No pixels are read here."""
 
+import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +16,7 @@ from crownmap.classify.samples import Place, Samples
 from crownmap.classify.site import Finding, Site, SiteCorrection, read_corrections, write_corrections
 from crownmap.flora.composition import Composition
 from crownmap.flora.expected import flora_at, flora_within
-from crownmap.flora.lists import read_species_list
+from crownmap.flora.lists import Taxa, read_species_list
 from crownmap.flora.taxa import taxon_of
 from crownmap.flora.taxonomy import OTHER
 from crownmap.scene.scene import Scene
@@ -28,7 +29,7 @@ class SpeciesSettings:
     """`saved` holds corrections to reuse; `correct` is False to leave the spectra as they are."""
 
     classifier: Classifier
-    species_list: Path | None
+    species_list: Taxa | None
     listed: Composition | None  # all its sites together
     saved: dict[str, SiteCorrection]
     correct: bool
@@ -40,7 +41,7 @@ class SpeciesSettings:
     def of(
         cls,
         model: PathLike | Classifier | None = None,
-        species_list: PathLike | None = None,
+        species_list: Taxa | None = None,
         correction: PathLike | bool = True,
         coverage: float = 0.9,
         flora: bool = True,
@@ -51,7 +52,11 @@ class SpeciesSettings:
             raise CrownmapError(f"The coverage must lie between 0 and 1, such as 0.9, not {coverage:g}.")
         classifier = load_classifier(model)
         listed, saved = None, {}
-        if species_list:
+        if isinstance(species_list, str | os.PathLike):
+            species_list = Path(species_list) if species_list else None
+        elif isinstance(species_list, Iterator):  # it is read again for each site
+            species_list = list(species_list)
+        if species_list is not None:
             with warnings.catch_warnings(action="ignore", category=CrownmapWarning):  # each site raises its own
                 listed = _read_list(species_list, classifier, None)
         if not isinstance(correction, bool):
@@ -61,7 +66,7 @@ class SpeciesSettings:
                 warn(f"{correction} was made for another species model, and is kept as it is. This one's is {file}.")
         return cls(
             classifier,
-            Path(species_list) if species_list else None,
+            species_list,
             listed,
             saved,
             bool(correction),
@@ -69,6 +74,11 @@ class SpeciesSettings:
             flora,
             species,
         )
+
+    @property
+    def list_file(self) -> Path | None:
+        """The species list's file, if it came from one."""
+        return self.species_list if isinstance(self.species_list, Path) else None
 
     def naming_for(self, site: str, canopy: Samples, place: Place | None, scenes: Sequence[Scene] = ()) -> Naming:
         """How to name a site's crowns, given an evenly spread sample of them, which may be empty.
@@ -79,7 +89,7 @@ class SpeciesSettings:
         living = canopy[~(canopy.trait("dead") >= DEAD)]
         correction = self.saved.get(site) or classifier.survey(living, site, place)
         by_place = classifier.takes_flora and bool(self.flora or self.listed)
-        composition = _read_list(self.species_list, classifier, site) if self.species_list else None
+        composition = None if self.species_list is None else _read_list(self.species_list, classifier, site)
         if by_place and not composition:
             composition = _flora(scenes, place) or classifier.composition_without_flora()
         known = Site(correction, in_codes_of(classifier, composition), place, by_place, bool(self.listed), self.correct)
@@ -118,7 +128,9 @@ class SpeciesSettings:
             write_corrections((corrections | self.saved).values(), file)
 
     def record(self) -> dict[str, Any]:
-        """What `run.json` says of the classification."""
+        """What `run.json` says of the classification. A list that has no file is written out."""
+        shares = zip(self.listed.taxa, self.listed.shares) if self.listed and not self.list_file else ()
+        listed = {taxon.code: float(share) for taxon, share in shares}
         return {
             "method": self.classifier.name,
             "model": self.classifier.digest,
@@ -126,6 +138,7 @@ class SpeciesSettings:
             "site_correction": self.correct,
             "flora": self.flora and self.classifier.takes_flora and not self.listed,
             "species": self.species,
+            **({"listed": listed} if listed else {}),
         }
 
 
@@ -150,9 +163,9 @@ def _flora(scenes: Sequence[Scene], place: Place | None) -> Composition | None:
     return flora_at(place[1], place[0]) if place else None
 
 
-def _read_list(path: PathLike, classifier: Classifier, site: str | None) -> Composition:
+def _read_list(taxa: Taxa, classifier: Classifier, site: str | None) -> Composition:
     classes = classifier.classes
-    listed = read_species_list(path, {code: classifier.scientific_names.get(code, "") for code in classes}, site=site)
+    listed = read_species_list(taxa, {code: classifier.scientific_names.get(code, "") for code in classes}, site=site)
     lacking = [taxon.name or taxon.code for taxon in listed.taxa if taxon.code not in classes]
     if classifier.takes_flora or not lacking:
         return listed

@@ -29,9 +29,9 @@ def change(
     inputs: SceneArguments,
     out: shared.OutFolder,
     before: Annotated[
-        list[Path] | None, Option(metavar="INPUT...", help="The earlier flight's files or folders, or a run folder.")
+        list[str] | None, Option(metavar="INPUT...", help="The earlier flight's files or folders, or a run folder.")
     ] = None,
-    after: Annotated[list[Path] | None, Option(metavar="INPUT...", help="The same for the later flight.")] = None,
+    after: Annotated[list[str] | None, Option(metavar="INPUT...", help="The same for the later flight.")] = None,
     years: Annotated[
         str | None, Option(metavar="YEAR,YEAR", help="The flights' years. With INPUT, they choose each date's files.")
     ] = None,
@@ -41,6 +41,7 @@ def change(
     species_list: shared.SpeciesList = None,
     allometry: shared.Allometry = None,
     aoi: shared.Aoi = None,
+    to_crs: shared.ToCrs = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -73,6 +74,7 @@ def change(
         species_list=species_list,
         allometry=allometry,
         aoi=aoi,
+        to_crs=to_crs,
         tile_size=tile_size,
         workers=workers,
         scheduler=scheduler,

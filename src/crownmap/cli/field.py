@@ -30,6 +30,7 @@ def label(
     out: shared.OutFile,
     stems_crs: StemsCrs = None,
     column: Column = None,
+    to_crs: shared.ToCrs = None,
 ) -> None:
     """Label crowns with the species of field stems."""
     from crownmap.base.files import atomic
@@ -44,7 +45,7 @@ def label(
     )
     with atomic(reasons) as scratch:
         write_table(result.left_out, scratch)
-        write_crowns(result.crowns, out)
+        write_crowns(result.crowns, out, to_crs=to_crs)
     print(*result.findings, sep="\n")
     print(f"{len(result.crowns):,} crowns labelled: {out}\nLeft out, and listed in {reasons}:")
     print_frame(result.left_out.value_counts(["kind", "reason"]).reset_index())
@@ -60,23 +61,23 @@ def _check_sheet(crowns: Path, out: Path) -> None:
         raise CrownmapError(f"{sheet} exists and may hold field notes. Move it, or choose another --out.")
 
 
-def rank(crowns: Map, out: Sheet, count: Count = 50) -> None:
+def rank(crowns: Map, out: Sheet, count: Count = 50, to_crs: shared.ToCrs = None) -> None:
     """List the crowns most worth naming in the field."""
     from crownmap.field.visits import rank_for_visit, write_field_sheet
 
     _check_sheet(crowns, out)
     trees = rank_for_visit(crowns, count)
-    write_field_sheet(trees, out)
+    write_field_sheet(trees, out, to_crs=to_crs)
     print(f"{len(trees)} trees, the most useful first: {out}")
 
 
-def sample(crowns: Map, out: Sheet, count: Count = 100, seed: shared.Seed = 0) -> None:
+def sample(crowns: Map, out: Sheet, count: Count = 100, seed: shared.Seed = 0, to_crs: shared.ToCrs = None) -> None:
     """Draw a stratified random sample to check the map with."""
     from crownmap.field.visits import draw_sample, write_field_sheet
 
     _check_sheet(crowns, out)
     trees = draw_sample(crowns, count, seed=seed)
-    write_field_sheet(trees, out)
+    write_field_sheet(trees, out, to_crs=to_crs)
     print(f"{len(trees)} trees to check: {out}")
 
 

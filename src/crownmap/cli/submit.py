@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from crownmap.cli import options as shared
 from crownmap.cli.options import model_option
@@ -16,13 +16,16 @@ def submit(
     method: shared.CrownMethod = None,
     crown_model: Annotated[Path | None, model_option("Crown")] = None,
     species_model: Annotated[Path | None, model_option("Species", "--species-model", "--model")] = None,
+    id_column: Annotated[
+        str, Option(metavar="NAME", help="indvdID as in the rules, or ID as their scorer wants.")
+    ] = "indvdID",
 ) -> None:
     """Write the competition's submission files."""
     from crownmap.competition import submission
     from crownmap.delineate.methods import delineator
 
     for name in submission.submit(
-        dataset, out, method=delineator(method, model=crown_model), species_model=species_model
+        dataset, out, method=delineator(method, model=crown_model), species_model=species_model, id_column=id_column
     ):
         print(out / name)
     print(submission.outside_data(species_model), file=sys.stderr)

@@ -22,6 +22,8 @@ from crownmap.flora.taxonomy import OTHER
 from crownmap.mapping.classification import classify_crowns
 from crownmap.scene.opening import open_scenes
 
+_ID_COLUMNS = (ID, "ID")
+
 
 def submit(
     dataset: PathLike,
@@ -29,6 +31,7 @@ def submit(
     *,
     method: str | Delineator | None = None,
     species_model: PathLike | Classifier | None = None,
+    id_column: str = ID,
 ) -> list[str]:
     """Write delin_subm.shp and .csv for task1, and task2_submission.csv for task2.
 
@@ -45,19 +48,23 @@ def submit(
         How crowns are found: a method's name, a model file or a method object. By default the bundled detector.
     species_model : path or Classifier, optional
         What names the crowns. By default the bundled model.
+    id_column : {'indvdID', 'ID'}
+        The id column's name: as in the competition's rules, or as its organisers' scoring program wants it.
 
     Returns
     -------
     list of str
         The names of the files to submit.
     """
+    if id_column not in _ID_COLUMNS:
+        raise CrownmapError(f"The id column is named {' or '.join(_ID_COLUMNS)}, not '{id_column}'.")
     delineation, classification = (_task_folder(existing(dataset), name) for name in ("task1", "task2"))
     if not (delineation or classification):
         raise CrownmapError(f"{dataset} has no task1 or task2 folder. Give the folder that the test set unpacks to.")
     if not (delineation and classification):
         warn(f"{dataset} has no {'task2' if delineation else 'task1'} folder, so that task is left out.")
     crowns = _delineate(delineation, delineator(method)) if delineation else []
-    probabilities = None
+    crowns, probabilities = [table.rename(columns={ID: id_column}) for table in crowns], None
     if classification:
         scenes = open_scenes(classification / "RemoteSensing", join=False)
         probabilities = classify_crowns(scenes, classification / "ITC", model=species_model, flora=False).probabilities
@@ -74,7 +81,7 @@ def submit(
             ]
             write_crowns(pd.concat(tables, ignore_index=True), scratch / "delin_subm.shp")
         if probabilities is not None:
-            write_probabilities(probabilities, scratch / "task2_submission.csv")
+            write_probabilities(probabilities, scratch / "task2_submission.csv", id_column=id_column)
         return sorted(file.name for file in scratch.iterdir() if file.suffix in (".shp", ".csv"))
 
 

@@ -10,9 +10,10 @@ import sqlite3
 import struct
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, Any, Protocol
 
 import geopandas as gpd
@@ -23,7 +24,7 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from crownmap.base.crs import crs_of, epsg_code
+from crownmap.base.crs import WGS84, crs_of, epsg_code
 from crownmap.crowns.columns import moved_aside
 
 _SPOOL_BYTES = 32_000_000  # about 150,000 boxes wait in memory; more wait on disk
@@ -59,11 +60,11 @@ def wkt_table(crowns: gpd.GeoDataFrame) -> pd.DataFrame:
     return table.assign(epsg=pd.array([epsg_code(crs_of(crowns))] * len(table), dtype="Int64"))
 
 
-def rendered(table: gpd.GeoDataFrame, driver: str, layer: str) -> bytes:
+def rendered(table: gpd.GeoDataFrame, driver: str, layer: str, **options: Any) -> bytes:
     """A table as the content of a file of one of GDAL's single-file formats."""
     memory = io.BytesIO()
     with _gdal():
-        pyogrio.write_dataframe(table, memory, layer=layer, driver=driver)
+        pyogrio.write_dataframe(table, memory, layer=layer, driver=driver, layer_options=options)
     return memory.getvalue()
 
 
@@ -95,12 +96,14 @@ class _Csv:
 
 class _GeoJson:
     _OPENING = b'"features": [\n'
+    _STANDARD = MappingProxyType({"RFC7946": "YES", "COORDINATE_PRECISION": 9})  # the default of 7 would bend boxes
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         self.name, self.stream, self.separator = path.stem, stream, b""
 
     def write(self, crowns: gpd.GeoDataFrame) -> None:
-        head, rest = rendered(crowns, "GeoJSON", self.name).split(self._OPENING, 1)
+        options: Mapping[str, Any] = self._STANDARD if crs_of(crowns) == WGS84 else {}
+        head, rest = rendered(crowns, "GeoJSON", self.name, **options).split(self._OPENING, 1)
         if not self.stream.tell():
             self.stream.write(head + self._OPENING)
         if len(crowns):

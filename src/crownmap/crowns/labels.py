@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import Paths, as_paths
-from crownmap.base.tables import read_table
+from crownmap.base.tables import Tables, each_table, read_table
 from crownmap.crowns.field_words import DEAD, LIVE, NOT_UNDERSTOOD, life_of, non_answers
 from crownmap.crowns.reading import ID_NAMES, LABEL_COLUMNS, NAME_NAMES, TAXON_NAMES
 from crownmap.crowns.table import ID
@@ -15,13 +14,13 @@ QUALIFIER = "identificationQualifier"  # NEON's mark of a doubtful name, such as
 _FIELDS = ["taxonID", "scientificName", "plantStatus"]
 
 
-def read_label_rows(paths: Paths) -> pd.DataFrame:
+def read_label_rows(tables: Tables) -> pd.DataFrame:
     """Rows of id, taxon, scientific name, plant status and site, '' where not given."""
     required = {ID: ID_NAMES, "taxonID": (*TAXON_NAMES, "scientificName", *NAME_NAMES)}
     optional = {name: LABEL_COLUMNS[name] for name in _FIELDS[1:]} | {"siteID": ("site",), QUALIFIER: ()}
     parts = []
-    for path in as_paths(paths):
-        table = read_table(path, required, optional)
+    for source in each_table(tables):
+        table = read_table(source, required, optional)
         columns = {name: table.text(name) for name in [*_FIELDS, "siteID", QUALIFIER]}
         parts.append(pd.DataFrame({ID: table.text(ID, required=True), **columns}))
     return pd.concat(parts, ignore_index=True)

@@ -15,12 +15,14 @@ _SUM_TOLERANCE = 0.02  # room for probabilities rounded to a few digits
 _PERCENT_FROM = 10  # midway, by ratio, between sums of 1 and of 100
 
 
-def write_probabilities(probabilities: pd.DataFrame, path: PathLike, *, append: bool = False) -> None:
+def write_probabilities(
+    probabilities: pd.DataFrame, path: PathLike, *, append: bool = False, id_column: str = ID
+) -> None:
     """Write `indvdID, taxonID, probability`, with every class for every tree."""
     trees, classes = probabilities.shape
     values = probabilities.to_numpy(float)
     columns = {
-        ID: pd.Categorical.from_codes(np.arange(trees).repeat(classes), probabilities.index),
+        id_column: pd.Categorical.from_codes(np.arange(trees).repeat(classes), probabilities.index),
         "taxonID": pd.Categorical.from_codes(np.tile(np.arange(classes), trees), probabilities.columns),
         "probability": (values / values.sum(axis=1, keepdims=True)).ravel().round(9),
     }

@@ -14,7 +14,7 @@ import shapely
 from crownmap.base.crs import canonical, crs_of
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
 from crownmap.base.files import Paths, as_paths, existing, find_files
-from crownmap.base.tables import TABLE_SUFFIXES, Table, match_columns, read_table
+from crownmap.base.tables import TABLE_SUFFIXES, Table, as_text, match_columns, read_table
 from crownmap.crowns.columns import COLUMNS, ID, names_of, our_columns, with_declared_types, with_full_names
 from crownmap.crowns.identity import Part, with_distinct_ids
 from crownmap.crowns.table import METRES_PER_DEGREE, position_ids, with_tops_in_place
@@ -76,9 +76,9 @@ def read_crowns_on_images(paths: Paths, images: Images) -> list[gpd.GeoDataFrame
     return [pd.concat(parts, ignore_index=True) for parts in by_crs.values()]
 
 
-def tidy_tables(tables: Sequence[gpd.GeoDataFrame]) -> list[gpd.GeoDataFrame]:
+def tidy_tables(tables: Sequence[gpd.GeoDataFrame], described: str = "the crowns") -> list[gpd.GeoDataFrame]:
     """Tables that a program passes in, treated as the layers of a file are."""
-    return with_distinct_ids([_part(table, Path(f"table{n}"), "the crowns") for n, table in enumerate(tables, 1)])
+    return with_distinct_ids([_part(table, Path(f"table{n}"), described) for n, table in enumerate(tables, 1)])
 
 
 def _parts(file: Path, images: Images) -> list[Part]:
@@ -151,7 +151,9 @@ def _from_table(file: Path, images: Images) -> _Layers:
     geometry = shapely.from_wkt(table.text("WKT", required=True).to_numpy(object), on_invalid="ignore")
     table.refuse("WKT", shapely.get_dimensions(geometry) != 2, "is not a polygon in WKT")
     crowns = gpd.GeoDataFrame(_typed(table).drop(columns=["WKT", "geometry"], errors="ignore"), geometry=geometry)
-    return _split_by_epsg(crowns, table.numbers("epsg"))
+    if "mapped_WKT" in table:  # a report's corrections, where a checked area is no crown
+        crowns = crowns[table.text("review").str.casefold() != "checked"]
+    return _split_by_epsg(crowns, table.numbers("epsg")[crowns.index])
 
 
 def _typed(table: Table) -> pd.DataFrame:
@@ -206,12 +208,6 @@ def _in_map_coordinates(boxes: pd.DataFrame, file: Path, images: Images) -> _Lay
             raise CrownmapError(f"{problem} Give the file to a command or function that also gets that image.")
         warn(f"{problem} Those boxes are left out.")
     return layers
-
-
-def as_text(values: pd.Series) -> pd.Series:
-    """Ids or codes as trimmed text: 7.0 becomes '7', and a missing value ''."""
-    text = values.astype("string").fillna("").str.strip()
-    return text.str.removesuffix(".0") if pd.api.types.is_float_dtype(values) else text
 
 
 def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
+import numpy as np
 
 from crownmap.base.companions import companions, per_crs_files, record_parts
-from crownmap.base.crs import crs_of, epsg_code
-from crownmap.base.errors import some, warn
+from crownmap.base.crs import WGS84, canonical, crs_label, crs_of, epsg_code, parse_crs
+from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, check_suffix, staged
 from crownmap.crowns.columns import COLUMNS, SHAPEFILE_NAMES, moved_aside
 from crownmap.crowns.formats import Layer, open_layer
-from crownmap.crowns.table import with_tops_in_place
+from crownmap.crowns.table import in_crs, with_tops_in_place
 
 OUTPUT_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".csv")
 _SHAPEFILE_NAME_BYTES = 10  # dBASE's limit
@@ -24,19 +26,45 @@ def check_output(path: PathLike) -> Path:
     return check_suffix(path, *OUTPUT_SUFFIXES)
 
 
+def target_crs(to_crs: Any, systems: Iterable[str | None] = ()) -> str | None:
+    """The canonical form of a `to_crs` argument, if data in these `systems` can be put in it; None if not given."""
+    if to_crs is None:
+        return None
+    if not (target := canonical(parse_crs(to_crs).to_wkt())):
+        raise CrownmapError(f"'{to_crs}' is not the CRS of a map. Give --to-crs one such as EPSG:4326.")
+    if None in systems:
+        raise CrownmapError(f"The data has no CRS, so it cannot be put in {crs_label(target)}. State it with --crs.")
+    return WGS84 if parse_crs(target).equals(WGS84, ignore_axis_order=True) else target
+
+
+def reprojected(crowns: gpd.GeoDataFrame, target: str | None) -> gpd.GeoDataFrame:
+    """Crowns and their tops in the `target_crs`, if there is one."""
+    if target is None:
+        return crowns
+    moved = in_crs(crowns, target)
+    if np.isinf(moved.total_bounds).any():
+        raise CrownmapError(f"The data lies outside the part of the Earth that {crs_label(target)} maps. Use another.")
+    return moved
+
+
 class CrownWriter:
     """Appends batches to `path`. With several CRSs, a GeoPackage gets a layer for each and other GIS formats a file."""
 
-    def __init__(self, path: Path, systems: Iterable[str | None], resources: ExitStack, layer: str) -> None:
+    def __init__(
+        self, path: Path, systems: Iterable[str | None], resources: ExitStack, layer: str, to_crs: Any
+    ) -> None:
         self.path = path
         self.layer = layer
-        self.systems = list(dict.fromkeys(systems))
+        given = list(dict.fromkeys(systems))
+        self.target = target_crs(to_crs, given)
+        self.systems: list[str | None] = [self.target] if self.target else given
         self._layers: dict[tuple[Path, str], Layer] = {}
         self._renamed: dict[str, str] = {}
         self._resources = resources
 
     def write(self, crowns: gpd.GeoDataFrame) -> None:
         """Append crowns. Every batch must have the columns of the first."""
+        crowns = reprojected(crowns, self.target)
         crs, suffix = crs_of(crowns), self.path.suffix.lower()
         tag = f"_{epsg_code(crs) or self.systems.index(crs)}" if len(self.systems) > 1 and suffix != ".csv" else ""
         target = self.path if suffix == ".gpkg" else self.path.with_stem(self.path.stem + tag), self.layer + tag
@@ -55,6 +83,12 @@ class CrownWriter:
             layer.finish()
         if parts := sorted({path for path, _ in self._layers} - {self.path}):
             record_parts(self.path, [part for part in parts if part.exists()])
+        projected = [crs for crs in self.systems if crs and parse_crs(crs).is_projected]
+        if self.path.suffix.lower() == ".geojson" and projected and not self.target:
+            warn(
+                f"{self.path.name} is in {some(map(crs_label, projected))}. QGIS reads that, but web maps expect "
+                "GeoJSON in degrees: for them add --to-crs EPSG:4326 (in Python, to_crs=4326)."
+            )
         if self._renamed:
             changes = some((f"{old} as {new}" for old, new in self._renamed.items()), 6)
             warn(f"{self.path.name} cannot hold every column under its own name, so it has {changes}.")
@@ -85,12 +119,14 @@ def _with_short_names(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 @contextmanager
-def crown_writer(path: PathLike, systems: Iterable[str | None], *, layer: str = "crowns") -> Iterator[CrownWriter]:
+def crown_writer(
+    path: PathLike, systems: Iterable[str | None], *, layer: str = "crowns", to_crs: Any = None
+) -> Iterator[CrownWriter]:
     """A writer whose files appear, whole and in place of an earlier result's, when the block ends."""
     target = check_output(path)
     with staged(target.parent) as scratch:
         with ExitStack() as resources:
-            writer = CrownWriter(scratch / target.name, systems, resources, layer)
+            writer = CrownWriter(scratch / target.name, systems, resources, layer, to_crs)
             yield writer
             writer.finish()
         written = {file.name for file in scratch.iterdir()}
@@ -108,7 +144,7 @@ def _names_a_crs(file: Path) -> bool:
     return len(file.stem.rpartition("_")[2]) == 5
 
 
-def write_crowns(crowns: gpd.GeoDataFrame | Iterable[gpd.GeoDataFrame], path: PathLike) -> None:
+def write_crowns(crowns: gpd.GeoDataFrame | Iterable[gpd.GeoDataFrame], path: PathLike, *, to_crs: Any = None) -> None:
     """Write crowns, whole or not at all, in place of an earlier result of that name.
 
     Parameters
@@ -118,10 +154,12 @@ def write_crowns(crowns: gpd.GeoDataFrame | Iterable[gpd.GeoDataFrame], path: Pa
         or Parquet a file for each, with the EPSG code in its name. CSV has an `epsg` column.
     path : path
         Ends in .gpkg, .shp, .geojson, .parquet or .csv (WKT).
+    to_crs : str, int or CRS, optional
+        Write all crowns, and their `top_x` and `top_y`, in this CRS. Web maps want GeoJSON in 4326.
     """
     tables = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else list(crowns)
     every = list(dict.fromkeys(name for table in tables for name in table.columns))
-    with crown_writer(path, map(crs_of, tables)) as writer:
+    with crown_writer(path, map(crs_of, tables), to_crs=to_crs) as writer:
         for table in tables:
             # One CSV file has one header for all the tables.
             full = table.reindex(columns=every) if Path(path).suffix.lower() == ".csv" else table

@@ -11,14 +11,15 @@ import shapely
 
 from crownmap.base.crs import crs_label, crs_of, project_bounds
 from crownmap.base.errors import CrownmapError, warn
-from crownmap.base.files import PathLike, Paths, atomic, check_suffix
+from crownmap.base.files import PathLike, atomic, check_suffix
+from crownmap.base.tables import Tables
 from crownmap.crowns.reading import CROWN_SUFFIXES
 from crownmap.field.pairing import pair, read_map, standing, stem_taxa
 from crownmap.field.stems import read_stems
 from crownmap.flora.names import Resolver
 from crownmap.inventory.stems import numbers_in
 from crownmap.mapping.placing import Crowns
-from crownmap.mapping.zones import read_zones
+from crownmap.mapping.zones import Area, read_zones
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.score.stems import StemScores
 
@@ -30,9 +31,9 @@ _LARGEST_PLOT_M2, _LEAST_SURVEYED = 1e4, 0.5
 
 def score_stems(
     predicted: Crowns,
-    stems: Paths,
+    stems: Tables,
     *,
-    plots: Inputs | None = None,
+    plots: Inputs | Area | None = None,
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -44,10 +45,10 @@ def score_stems(
     ----------
     predicted : paths or GeoDataFrames
         The map's crowns.
-    stems : path or iterable of paths
+    stems : paths, DataFrames or GeoDataFrames
         CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables.
-    plots : paths or scenes, optional
-        Where every tree was surveyed: a file of polygons, or imagery whose files are the plots. By default the hull of
+    plots : paths, scenes, GeoDataFrame or shapes, optional
+        Where every tree was surveyed: polygons, or imagery whose files are the plots. By default the hull of
         each group of stems.
     year : int, optional
         The flight's year: of a stem's measurements the nearest is used. By default the latest.
@@ -99,15 +100,15 @@ def score_stems(
     return scores
 
 
-def _surveyed(plots: Inputs | None, stems: gpd.GeoDataFrame, crowns: gpd.GeoDataFrame) -> np.ndarray:
+def _surveyed(plots: Any, stems: gpd.GeoDataFrame, crowns: gpd.GeoDataFrame) -> np.ndarray:
     """The plots that hold stems."""
     points, crs = stems.geometry.to_numpy(), crs_of(crowns)
     if plots is None:
         hulls = _hulls(points)
         return hulls[np.unique(crowns.sindex.query(hulls, "intersects")[0])]  # the others were not mapped
     given: list[Any] = list(plots) if isinstance(plots, list | tuple) else [plots]
-    if all(isinstance(path, str | Path) and Path(path).suffix.lower() in CROWN_SUFFIXES for path in given):
-        shapes = np.concatenate([read_zones(path).shapes(crs).to_numpy() for path in given])
+    if all(map(_is_polygons, given)):
+        shapes = np.concatenate([read_zones(own).shapes(crs).to_numpy() for own in given])
         return shapes[np.unique(stems.sindex.query(shapes, "intersects")[0])]
     parts, cut = [], 0
     for scene in as_scenes(plots, join=False):
@@ -121,6 +122,12 @@ def _surveyed(plots: Inputs | None, stems: gpd.GeoDataFrame, crowns: gpd.GeoData
             f"The stems span only a part of {cut} images, so their hulls are the plots there. Polygons would be exact."
         )
     return np.array(parts, object)
+
+
+def _is_polygons(given: Any) -> bool:
+    if isinstance(given, str | Path):
+        return Path(given).suffix.lower() in CROWN_SUFFIXES
+    return isinstance(given, gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry)
 
 
 def _hulls(points: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, warn
-from crownmap.base.files import Paths
 from crownmap.base.progress import task
+from crownmap.base.tables import Tables
 from crownmap.crowns.columns import names_of, our_columns
 from crownmap.crowns.field_words import DEAD, FULL_SHADE, GONE, life_of, light_of
 from crownmap.crowns.labels import QUALIFIER, is_doubtful, with_codes_and_names
@@ -39,7 +39,7 @@ class Labelled:
 def label_crowns(
     inputs: Inputs,
     crowns: Crowns,
-    stems: Paths,
+    stems: Tables,
     *,
     year: int | None = None,
     stems_crs: str | None = None,
@@ -55,7 +55,7 @@ def label_crowns(
         Sensor files or folders, or what `open_scenes` returned. They give the CRS, the year and the canopy's height.
     crowns : path, iterable of paths, GeoDataFrame or list of GeoDataFrame
         The crowns to label.
-    stems : path or iterable of paths
+    stems : paths, DataFrames or GeoDataFrames
         CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables. If those have no
         reference_points.csv beside them, NEON's locations API is asked for the points, after a warning.
     year : int, optional

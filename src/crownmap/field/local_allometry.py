@@ -9,7 +9,7 @@ import pandas as pd
 
 from crownmap.base.crs import WGS84, crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import Paths
+from crownmap.base.tables import Tables
 from crownmap.field.pairing import pair, read_map, standing, stem_taxa
 from crownmap.field.stems import read_stems
 from crownmap.inventory.allometry import Allometry, Place, load_allometry
@@ -24,7 +24,7 @@ _SLIP = 4.0  # times as thick or thin as the other stems suggest: six standard d
 
 
 def train_allometry(
-    stems: Paths,
+    stems: Tables,
     *,
     crowns: Crowns | None = None,
     year: int | None = None,
@@ -35,7 +35,7 @@ def train_allometry(
 
     Parameters
     ----------
-    stems : path or iterable of paths
+    stems : paths, DataFrames or GeoDataFrames
         Tables or point layers with diameters and heights, and perhaps species and crown diameters; or NEON's tables.
     crowns : paths or GeoDataFrames, optional
         A map of the same trees. The stems are then matched to it and need positions, but no heights: the fit is to

@@ -6,7 +6,7 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
-from crownmap.base.tables import TABLE_SUFFIXES, read_table
+from crownmap.base.tables import TABLE_SUFFIXES, name_of, read_table
 from crownmap.crowns.field_words import NOT_IDENTIFIED, non_answers
 from crownmap.crowns.reading import read_crowns
 from crownmap.crowns.table import rows_of
@@ -18,14 +18,14 @@ NOT_CHECKED = "not checked"
 _COLUMNS = ["mapped_taxonID", "stratum_size", "taxonID", "scientificName"]
 
 
-def read_checked_sheet(sheet: PathLike) -> pd.DataFrame:
+def read_checked_sheet(sheet: PathLike | pd.DataFrame) -> pd.DataFrame:
     """Each tree's `stratum_size`, and its `mapped` and `true` code; or why it is counted `apart`, and no true code."""
-    rows = _rows(Path(sheet))
+    rows = _rows(sheet)
     answers = rows["taxonID"].fillna("").astype(str)
     answers = answers.mask(answers == "", rows["scientificName"].fillna("").astype(str))
     mapped = pd.Series(one_spelling(rows["mapped_taxonID"]), rows.index)
     apart = non_answers(answers).mask(answers == "", NOT_CHECKED)
-    codes = _codes(sheet, answers[apart == ""], set(mapped))
+    codes = _codes(name_of(sheet), answers[apart == ""], set(mapped))
     true = pd.Series([codes.get(answer, "") for answer in answers], rows.index)
     # "Quercus sp." neither confirms nor refutes a tree mapped as one of the oaks.
     genus_only = [_is_genus_of(own, code) for own, code in zip(true, mapped)]
@@ -33,8 +33,8 @@ def read_checked_sheet(sheet: PathLike) -> pd.DataFrame:
     return rows[["stratum_size"]].assign(mapped=mapped, true=true.where(apart == "", ""), apart=apart)
 
 
-def _rows(sheet: Path) -> pd.DataFrame:
-    if sheet.suffix.lower() in TABLE_SUFFIXES:
+def _rows(sheet: PathLike | pd.DataFrame) -> pd.DataFrame:
+    if isinstance(sheet, pd.DataFrame) or Path(sheet).suffix.lower() in TABLE_SUFFIXES:
         required = {"mapped_taxonID": (), "stratum_size": (), "taxonID": ("field_taxonID",)}
         table = read_table(sheet, required, {"scientificName": ()})
         strata = table.text("mapped_taxonID", required=True), table.numbers("stratum_size", required=True)

@@ -12,11 +12,21 @@ import shapely
 
 from crownmap.base.crs import WGS84, canonical, crs_of, parse_crs
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import Paths, as_paths, find_files
-from crownmap.base.tables import TABLE_SUFFIXES, Table, column_key, match_columns, read_table
+from crownmap.base.files import find_files
+from crownmap.base.tables import (
+    IN_MEMORY,
+    TABLE_SUFFIXES,
+    Table,
+    Tables,
+    as_text,
+    column_key,
+    each_table,
+    match_columns,
+    read_table,
+)
 from crownmap.crowns.field_words import DEAD, GONE, NOT_UNDERSTOOD, life_of, light_of
 from crownmap.crowns.labels import QUALIFIER
-from crownmap.crowns.reading import GDAL_ARCHIVES, NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, as_text, read_vector_layers
+from crownmap.crowns.reading import GDAL_ARCHIVES, NAME_NAMES, TAXON_NAMES, VECTOR_SUFFIXES, read_vector_layers
 from crownmap.crowns.table import METRES_PER_DEGREE
 from crownmap.field.measures import MEASURES, is_girth, measured, spellings, unit_of
 from crownmap.field.neon_stems import is_neon_table, measurement_years, read_neon_stems, tree_ids
@@ -74,20 +84,20 @@ class Survey:
     findings: list[str]
 
 
-def stem_files(paths: Paths) -> list[Path]:
+def stem_files(paths: Sequence[Path]) -> list[Path]:
     """The files of stems among those named and in the folders named, without NEON's accompanying files."""
-    files, named = find_files(paths, (*TABLE_SUFFIXES, *VECTOR_SUFFIXES), opens=GDAL_ARCHIVES), set(as_paths(paths))
+    files, named = find_files(paths, (*TABLE_SUFFIXES, *VECTOR_SUFFIXES), opens=GDAL_ARCHIVES), set(paths)
     neon_folders = {file.parent for file in files if is_neon_table(file)}
     files = [
         file for file in files if file in named or not (file.parent in neon_folders and _ACCOMPANYING.search(file.name))
     ]
     if not files:
-        raise CrownmapError(f"No stem files in {some(as_paths(paths))}. Give a CSV, xlsx or point layer.")
+        raise CrownmapError(f"No stem files in {some(paths) or 'what was given'}. Give a CSV, xlsx or point layer.")
     return files
 
 
 def read_stems(
-    paths: Paths,
+    given: Tables,
     crs: str | None,
     *,
     year: int | None = None,
@@ -104,8 +114,14 @@ def read_stems(
         raise CrownmapError(f"'{some(unknown)}' is not a column that can be named. Use {', '.join(_OPTION_NAMES)}.")
     chosen = dict.fromkeys(ignores, "") | {_OPTION_NAMES[role]: name for role, name in (columns or {}).items()}
     stated = canonical(parse_crs(stems_crs).to_wkt()) if stems_crs else None
-    files = stem_files(paths)
-    read = [_from_file(file, chosen, stated, needs) for file in files if not is_neon_table(file)]
+    sources = each_table(given)
+    frames = [source for source in sources if isinstance(source, pd.DataFrame)]
+    paths = [source for source in sources if isinstance(source, Path)]
+    files = stem_files(paths) if paths or not frames else []
+    read = [_from_table(file, file, chosen, stated, needs) for file in files if not is_neon_table(file)]
+    for number, frame in enumerate(frames, 1):
+        name = Path(f"{IN_MEMORY}{number}") if len(frames) > 1 else IN_MEMORY  # it starts the ids of stems with none
+        read.append(_from_table(frame, name, chosen, stated, needs))
     parts, findings = [part for part, _ in read], [finding for _, finding in read]
     if neon := [file for file in files if is_neon_table(file)]:
         stems = read_neon_stems(neon, online="x" in needs).rename(columns={"easting": "x", "northing": "y"})
@@ -122,19 +138,19 @@ def read_stems(
     )
 
 
-def _from_file(
-    file: Path, chosen: Mapping[str, str], stated: str | None, needs: Collection[str]
+def _from_table(
+    source: Path | pd.DataFrame, file: Path, chosen: Mapping[str, str], stated: str | None, needs: Collection[str]
 ) -> tuple[pd.DataFrame, str]:
     # A column that the user names is the only one that will do, and is not taken for anything else.
     named = {role: name for role, name in chosen.items() if name}
     wanted: dict[str, Sequence[str]] = {role: (name, role) for role, name in named.items()}
     wanted |= {role: names for role, names in _COLUMNS.items() if role not in chosen}
-    if file.suffix.lower() in TABLE_SUFFIXES:
-        table = read_table(file, {role: names for role, names in wanted.items() if role in (*needs, *named)}, wanted)
+    if file.suffix.lower() in TABLE_SUFFIXES or not isinstance(source, Path | gpd.GeoDataFrame):
+        table = read_table(source, {role: names for role, names in wanted.items() if role in (*needs, *named)}, wanted)
         x, y = table.numbers("x"), table.numbers("y")
         systems = _table_systems(table, x, y, stated, "x" in needs) if "x" in table else pd.Series("", x.index)
     else:
-        table, x, y, own = _point_layer(file, wanted, needs)
+        table, x, y, own = _point_layer(source, file, wanted, needs)
         systems = pd.Series(own or stated or "", x.index)
     for role, name in named.items():
         if table.headers.get(role, "").casefold().replace(" ", "") != name.casefold().replace(" ", ""):
@@ -196,12 +212,15 @@ def _table_systems(table: Table, x: pd.Series, y: pd.Series, stated: str | None,
 
 
 def _point_layer(
-    file: Path, wanted: Mapping[str, Sequence[str]], needs: Collection[str]
+    source: Path | gpd.GeoDataFrame, file: Path, wanted: Mapping[str, Sequence[str]], needs: Collection[str]
 ) -> tuple[Table, pd.Series, pd.Series, str | None]:
-    layers = [layer for layer in read_vector_layers(file) if layer.geom_type.str.contains("Point").any()]
+    every = read_vector_layers(source) if isinstance(source, Path) else [source]
+    layers = [layer for layer in every if layer.geom_type.str.contains("Point").any()]
     if len(layers) != 1:
         raise CrownmapError(f"{file} has {len(layers)} layers of points. Stems need exactly one.")
-    layer = layers[0].set_axis(range(1, len(layers[0]) + 1))
+    layer, first = layers[0], int(isinstance(source, Path))
+    layer = layer.reset_index() if layer.index.name and layer.index.name not in layer else layer
+    layer = layer.set_axis(range(first, first + len(layer)))
     attributes = pd.DataFrame(layer.drop(columns=layer.geometry.name))
     found = match_columns(list(attributes.columns), wanted)
     for role in sorted(set(needs) - {"x", "y", *found}):
@@ -213,7 +232,8 @@ def _point_layer(
     others = {name: name for name in attributes.columns if name not in standard and name not in found}
     texts = {role: as_text(attributes[name]).astype(str) for name, role in (standard | others).items()}
     cells = pd.DataFrame(texts, attributes.index)
-    table = Table(file, cells, False, {role: attributes.columns[position] for role, position in found.items()})
+    headers = {role: attributes.columns[position] for role, position in found.items()}
+    table = Table(file, cells, False, headers, "line" if first else "row")
     centres = shapely.centroid(layer.geometry.to_numpy())
     centres[shapely.is_empty(centres)] = None
     return (

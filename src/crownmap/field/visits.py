@@ -10,7 +10,7 @@ import shapely
 from crownmap.base.crs import WGS84, crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
-from crownmap.base.tables import write_table
+from crownmap.base.tables import name_of, write_table
 from crownmap.crowns.field_words import NOT_FOUND, NOT_IDENTIFIED
 from crownmap.crowns.formats import rendered
 from crownmap.crowns.table import ID, in_crs
@@ -123,7 +123,7 @@ def draw_sample(crowns: Crowns, count: int = 100, *, seed: int = 0) -> gpd.GeoDa
     return trees.iloc[np.argsort(priority.to_numpy(), kind="stable")[:count]].sort_values(ID)
 
 
-def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
+def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike, *, to_crs: str | None = None) -> None:
     """Write trees with an empty `taxonID` to fill in. A .gpx gets waypoints, and the sheet goes beside it as .csv."""
     path = Path(out)
     if trees.crs is None and path.suffix.lower() == ".gpx":
@@ -140,20 +140,20 @@ def write_field_sheet(trees: gpd.GeoDataFrame, out: PathLike) -> None:
         taxonID="", scientificName=""
     )
     if path.suffix.lower() != ".gpx":
-        write_crowns(sheet, path)
+        write_crowns(sheet, path, to_crs=to_crs)
         return
     with atomic(path) as scratch:
         waypoints = {"name": sheet["order"].astype(str), "desc": sheet[ID] + " " + sheet["mapped_taxonID"]}
         scratch.write_bytes(rendered(gpd.GeoDataFrame(waypoints, geometry=tops), "GPX", "waypoints"))
-        write_crowns(sheet, scratch.with_suffix(".csv"))
+        write_crowns(sheet, scratch.with_suffix(".csv"), to_crs=to_crs)
 
 
-def assess_map(sheet: PathLike, *, out: PathLike | None = None) -> tuple[pd.Series, pd.DataFrame]:
+def assess_map(sheet: PathLike | pd.DataFrame, *, out: PathLike | None = None) -> tuple[pd.Series, pd.DataFrame]:
     """The map's accuracy, and error-adjusted species shares, from a sample whose `taxonID` was filled in.
 
     Parameters
     ----------
-    sheet : path
+    sheet : path or DataFrame
         The sample from `crownmap field sample`, as a table or GIS file. `taxonID` holds a code, a scientific or common
         name, 'not found', or '?' for a tree that could not be identified. Trees with none were not checked.
     out : path, optional
@@ -171,7 +171,7 @@ def assess_map(sheet: PathLike, *, out: PathLike | None = None) -> tuple[pd.Seri
     sizes, checked = rows.groupby("mapped")["stratum_size"].max(), rows[rows["true"] != ""]
     if unvisited := sorted(set(sizes.index) - set(checked["mapped"])):
         raise CrownmapError(
-            f"{sheet} has no checked tree mapped as {some(unvisited)}. Fill in taxonID for at least one of each."
+            f"{name_of(sheet)} has no checked tree mapped as {some(unvisited)}. Fill in taxonID for one of each."
         )
     apart = rows["apart"].value_counts().reindex([NOT_CHECKED, NOT_FOUND, NOT_IDENTIFIED], fill_value=0)
     if apart.any():

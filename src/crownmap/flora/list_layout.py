@@ -1,15 +1,17 @@
 """Finding the entries of a species list, whether it is a table with a header, one without, or names in a row."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.tables import Table, column_key, match_columns, read_layouts, table_from
+from crownmap.base.tables import Table, column_key, frame_rows, match_columns, read_layouts, table_from, table_in_memory
 from crownmap.flora.names import Resolver, distinct
 
+LIST_IN_MEMORY = Path("The species list")
 NAME_COLUMNS = {
     "taxonID": ("speciesID", "taxon", "speciesCode", "species", "spp", "code", "symbol", "USDA code", "taxa"),
     "scientificName": ("sciName", "latinName", "speciesName", "binomial", "botanicalName", "latin", "scientific"),
@@ -62,6 +64,26 @@ def read_entries(path: Path, resolver: Resolver) -> list[Entry]:
         return _headed(table_from(path, rows, -line, found, separator), resolver)
     separator, rows = max(tables, key=lambda table: _understood(table[1], resolver), default=("", []))
     return _unheaded(path, rows, separator, resolver)
+
+
+def entries_in_memory(taxa: pd.DataFrame | pd.Series | Mapping | Iterable, resolver: Resolver) -> list[Entry]:
+    """The entries of a table, of abundances by name, or of names."""
+    if isinstance(taxa, Mapping) or (isinstance(taxa, pd.Series) and _holds_abundances(taxa)):
+        taxa = pd.DataFrame(list(taxa.items()), columns=["taxonID", "abundance"], dtype=object)
+    elif not isinstance(taxa, pd.DataFrame):
+        names = sorted(taxa, key=str) if isinstance(taxa, set | frozenset) else list(taxa)
+        if not all(map(pd.api.types.is_scalar, names)):
+            raise CrownmapError("The species list holds more than names. Give abundances as a dict, by name.")
+        taxa = pd.DataFrame({"taxonID": names}).dropna()
+    rows = frame_rows(taxa)
+    if not (found := _header(rows[0], resolver)):
+        raise CrownmapError(f"The species list needs a taxonID or scientificName column. It has {some(rows[0], 8)}.")
+    return _headed(replace(table_in_memory(rows, found), path=LIST_IN_MEMORY), resolver)
+
+
+def _holds_abundances(series: pd.Series) -> bool:
+    """As `value_counts` gives them, and not a column of names or of numbers that are codes."""
+    return series.dtype.kind in "iuf" and series.index.dtype.kind not in "iu"
 
 
 def _cells(row: list[str]) -> list[str]:

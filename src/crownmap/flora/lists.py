@@ -1,8 +1,10 @@
 """A user's list of the taxa at a site."""
 
+import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,27 +13,31 @@ from crownmap.base.files import PathLike, atomic, check_suffix, existing
 from crownmap.base.tables import write_table
 from crownmap.flora.composition import Composition
 from crownmap.flora.expected import SHARE_DECIMALS
-from crownmap.flora.list_layout import Entry, read_entries
+from crownmap.flora.list_layout import LIST_IN_MEMORY, Entry, entries_in_memory, read_entries
 from crownmap.flora.names import Resolver, distinct
 from crownmap.flora.taxa import Taxon, plain_name
 from crownmap.flora.taxonomy import BROADLEAF, CONIFER, OTHER
 
+Taxa: TypeAlias = PathLike | Iterable[str] | Mapping[str, float] | pd.DataFrame | pd.Series
 MAX_LIST_BYTES = 20_000_000
 _TRUST = ("own code", "scientific", "foreign", "code", "common")
 _MOST_REPORTED = 10
 
 
-def read_species_list(path: PathLike, own: Mapping[str, str] | None = None, *, site: str | None = None) -> Composition:
-    """Read codes, common names or scientific names, with or without abundances.
+def read_species_list(taxa: Taxa, own: Mapping[str, str] | None = None, *, site: str | None = None) -> Composition:
+    """Read codes, common names or scientific names, with or without abundances, from a file or from memory.
 
     `own` holds a model's classes, as scientific names or '' by code. A name that is not understood is reported, and
     counts as `Other`. Of a list with a `site` column, the rows of this site are taken.
     """
-    file = existing(path)
-    if not file.is_file() or file.stat().st_size > MAX_LIST_BYTES:
-        raise CrownmapError(f"{file} is no species list, which is a file under {MAX_LIST_BYTES / 1e6:g} MB. Name one.")
     resolver = Resolver(own)
-    entries = _of_site(read_entries(file, resolver), site, file)
+    if isinstance(taxa, str | os.PathLike):
+        file, counts = _list_file(taxa), "line"
+        entries, source = read_entries(file, resolver), f"The expected species are those of your list, {file.name}."
+    else:
+        file, counts = LIST_IN_MEMORY, "row"
+        entries, source = entries_in_memory(taxa, resolver), "The expected species are those of your list."
+    entries = _of_site(entries, site, file)
     has_abundances = any(entry.amount is not None for entry in entries)
     amounts: dict[Taxon | None, float] = defaultdict(float)
     problems: dict[tuple[str, ...], str] = {}
@@ -39,7 +45,7 @@ def read_species_list(path: PathLike, own: Mapping[str, str] | None = None, *, s
     for entry in entries:
         taxon, problem, is_foreign = _taxon(entry, resolver)
         if problem:
-            problems.setdefault(entry.names, f"line {entry.line}: {problem}")
+            problems.setdefault(entry.names, f"{counts} {entry.line}: {problem}")
         if taxon and is_foreign:
             foreign[taxon.name] = None
         if entry.amount is None and taxon:
@@ -58,8 +64,14 @@ def read_species_list(path: PathLike, own: Mapping[str, str] | None = None, *, s
     if foreign:
         warn(f"{file}: taken as written, since crownmap's taxonomy does not have them: {some(foreign, 8)}.")
     listed = {taxon: amount for taxon, amount in amounts.items() if taxon}
-    source = f"The expected species are those of your list, {file.name}."
     return Composition.of(listed, other, source, has_abundances=has_abundances)
+
+
+def _list_file(path: PathLike) -> Path:
+    file = existing(path)
+    if not file.is_file() or file.stat().st_size > MAX_LIST_BYTES:
+        raise CrownmapError(f"{file} is no species list, which is a file under {MAX_LIST_BYTES / 1e6:g} MB. Name one.")
+    return file
 
 
 def _of_site(entries: list[Entry], site: str | None, file: Path) -> list[Entry]:

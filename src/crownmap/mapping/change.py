@@ -13,9 +13,11 @@ from crownmap.base.errors import CrownmapError, collected_warnings
 from crownmap.base.files import PathLike, protect_inputs
 from crownmap.change.figures import Canopy, Figure, stand_change
 from crownmap.classify.settings import SpeciesSettings
+from crownmap.crowns.writing import target_crs
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
 from crownmap.engine.engine import Engine, open_engine
+from crownmap.flora.lists import Taxa
 from crownmap.inventory.allometry import Allometry, load_allometry
 from crownmap.mapping.aligning import align_flights, align_sensors
 from crownmap.mapping.change_folder import FILES, STORE, ChangeRecord, DateRecord, earlier_change, write_change
@@ -24,7 +26,7 @@ from crownmap.mapping.cover import WHOLE_AREA
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.dated_trees import Dated, flight_offsets, map_date
 from crownmap.mapping.flights import OTHER_YEARS, Flight, comparable, open_flights
-from crownmap.mapping.zones import Zones, read_zones
+from crownmap.mapping.zones import Area, Zones, as_zones
 from crownmap.scene.opening import Inputs, Scenes
 from crownmap.scene.scene import Scene
 
@@ -37,12 +39,13 @@ def map_change(
     years: Sequence[int] | None = None,
     method: str | Delineator | None = None,
     outlines: bool = False,
-    species_list: PathLike | None = None,
+    species_list: Taxa | None = None,
     allometry: PathLike | Allometry | None = None,
-    aoi: PathLike | None = None,
+    aoi: Area | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    to_crs: Any = None,
 ) -> dict[str, Any]:
     """Follow each tree through two flights, and fill a folder with its fate, the stand's figures and a page.
 
@@ -63,11 +66,11 @@ def map_change(
         How crowns are found: a method's name, or what `delineator` gave. By default the bundled detector.
     outlines : bool
         Write outlines in place of boxes.
-    species_list : path, optional
+    species_list : path, list, dict or DataFrame, optional
         The taxa known at the site, with optional abundances. It takes the place of the flora.
     allometry : path or allometry, optional
         For biomass; by default the bundled one.
-    aoi : path, optional
+    aoi : path, GeoDataFrame, shapes or bounds, optional
         Polygons. Only trees whose top lies in one are followed, and each gets its own figures. By default those that
         a run was made with.
     tile_size : float, optional
@@ -76,6 +79,8 @@ def map_change(
         How many tiles are worked on at once. By default one a core, up to 8.
     scheduler : str, optional
         The address of a Dask scheduler, whose workers are used in place of local ones.
+    to_crs : str, int or CRS, optional
+        The CRS of `change.gpkg`. By default the earlier flight's.
 
     Returns
     -------
@@ -87,10 +92,12 @@ def map_change(
         given = comparable(flights[0].scenes, flights[1].scenes)
         finding, naming = FindCrowns(delineator(method), outlines, tile_size), SpeciesSettings.of(None, species_list)
         finding.check([scene for flight, own in zip(flights, given) if flight.crowns is None for scene in own])
-        aoi, sizes = aoi or flights[0].aoi or flights[1].aoi, load_allometry(allometry)
-        zones, scenes = read_zones(aoi) if aoi else None, Scenes([*given[0], *given[1]])
+        scenes, sizes = Scenes([*given[0], *given[1]]), load_allometry(allometry)
+        zones = as_zones(aoi, scenes) or as_zones(flights[0].aoi) or as_zones(flights[1].aoi)
+        crs = target_crs(to_crs, [scene.crs for scene in given[0]])
         scenes.damaged = [error for flight in flights for error in flight.scenes.damaged]
-        protect_inputs([folder / name for name in FILES], [*filter(None, (species_list, aoi)), *scenes.paths])
+        files = filter(None, (naming.list_file, zones.path if zones else None))
+        protect_inputs([folder / name for name in FILES], [*files, *scenes.paths])
         with open_engine(scenes, folder / STORE, workers=workers, scheduler=scheduler, keep=True) as engine:
             earlier_change(folder).check(FILES)
 
@@ -114,7 +121,7 @@ def map_change(
                 warnings=[text for text in warnings if not re.match(OTHER_YEARS, text)],
                 figures=_figures(sites, zones, last - first if first and last else None),
             )
-            record = write_change(folder, engine, dates, sites, record)
+            record = write_change(folder, engine, dates, sites, record, crs)
             engine.prune()
     return record.as_json()
 

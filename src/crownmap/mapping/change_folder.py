@@ -77,12 +77,17 @@ def earlier_change(folder: Path) -> Earlier:
 
 
 def write_change(
-    folder: Path, engine: Engine, dates: Sequence[Dated], sites: Sequence[Compared], record: ChangeRecord
+    folder: Path,
+    engine: Engine,
+    dates: Sequence[Dated],
+    sites: Sequence[Compared],
+    record: ChangeRecord,
+    to_crs: str | None,
 ) -> ChangeRecord:
     """Fill the folder, in place of an earlier comparison."""
     tables = [_declared(site.trees) for site in sites]
     with staged(folder) as scratch:
-        with crown_writer(scratch / TREES_FILE, (site.crs for site in sites)) as writer:
+        with crown_writer(scratch / TREES_FILE, (site.crs for site in sites), to_crs=to_crs) as writer:
             for table in tables:
                 writer.write(table)
         style_by_category(scratch / TREES_FILE, "fate", FATE, [(fate, fate, colour) for fate, colour in FATES.items()])

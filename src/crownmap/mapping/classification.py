@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -23,6 +24,7 @@ from crownmap.crowns.writing import write_crowns
 from crownmap.engine.engine import open_engine
 from crownmap.engine.store import store_beside
 from crownmap.engine.tiles import Tile, check_tile_size
+from crownmap.flora.lists import Taxa
 from crownmap.flora.taxonomy import OTHER
 from crownmap.inventory.allometry import Allometry, load_allometry
 from crownmap.inventory.stems import Sizing, no_height_note
@@ -52,14 +54,21 @@ class Classified:
         """All crowns in one table."""
         return in_one_crs(self.tables)
 
-    def write(self, out: PathLike, *, probabilities: PathLike | None = None, features: PathLike | None = None) -> None:
-        """Write the crowns and, as CSV, the other tables asked for. If one cannot be written, none is."""
+    def write(
+        self,
+        out: PathLike,
+        *,
+        probabilities: PathLike | None = None,
+        features: PathLike | None = None,
+        to_crs: Any = None,
+    ) -> None:
+        """Write the crowns, in `to_crs` if given, and as CSV the other tables asked for: all of them or none."""
         with ExitStack() as pending:
             if probabilities:
                 write_probabilities(self.probabilities, pending.enter_context(atomic(probabilities)))
             if features:
                 write_table(self.features.reset_index(), pending.enter_context(atomic(features)))
-            write_crowns(self.tables, out)
+            write_crowns(self.tables, out, to_crs=to_crs)
 
 
 def classify_crowns(
@@ -67,7 +76,7 @@ def classify_crowns(
     crowns: Crowns,
     *,
     model: PathLike | Classifier | None = None,
-    species_list: PathLike | None = None,
+    species_list: Taxa | None = None,
     flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
@@ -87,7 +96,7 @@ def classify_crowns(
         Boxes, outlines or points, in any CRS. A point gets the crown that grows from it. Their columns are kept.
     model : path or species model, optional
         By default the bundled one.
-    species_list : path, optional
+    species_list : path, list, dict or DataFrame, optional
         The taxa known at the site, with optional abundances. It takes the place of the flora.
     flora : bool
         Take the bundled model's classes and their shares from the place. If False they are the model's own.

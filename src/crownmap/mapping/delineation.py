@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import geopandas as gpd
 
 from crownmap.base.errors import UnreadableFileError
 from crownmap.base.files import PathLike, protect_inputs
-from crownmap.crowns.writing import check_output, crown_writer
+from crownmap.crowns.writing import check_output, crown_writer, reprojected, target_crs
 from crownmap.delineate.method import Delineator
 from crownmap.delineate.methods import delineator
 from crownmap.engine.engine import Engine, open_engine
@@ -19,7 +19,7 @@ from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.gaps_in_data import warn_of_partial_reflectance
 from crownmap.mapping.placing import Crowns, in_one_crs
-from crownmap.mapping.zones import Zones, read_zones
+from crownmap.mapping.zones import Area, Zones, as_zones
 from crownmap.scene.opening import Inputs, Scenes, as_scenes
 
 if TYPE_CHECKING:
@@ -32,9 +32,10 @@ def find_crowns(
     method: str | Delineator | None = None,
     outlines: bool = False,
     tops: Crowns | None = None,
-    aoi: PathLike | None = None,
+    aoi: Area | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
+    to_crs: Any = None,
 ) -> gpd.GeoDataFrame:
     """Find the crowns of an area, as one table in memory.
 
@@ -49,24 +50,27 @@ def find_crowns(
     tops : paths or GeoDataFrames, optional
         Treetops as points. A crown is grown from each, by a canopy-height method (by default silva2016), and keeps
         the point's id and columns.
-    aoi : path, optional
+    aoi : path, GeoDataFrame, shapes or bounds, optional
         Polygons. Only trees whose top lies in one are mapped.
     tile_size : float, optional
         The side of a tile, from 10 to 2,000 m. It changes memory, not results.
     workers : int, optional
         How many tiles are worked on at once. By default one a core, up to 8.
+    to_crs : str, int or CRS, optional
+        The CRS of the table, and of its `top_x` and `top_y`. By default the first scene's.
 
     Returns
     -------
     geopandas.GeoDataFrame
-        A row for each crown, in the first scene's CRS.
+        A row for each crown.
     """
     scenes = as_scenes(inputs)
     step = FindCrowns(_method(method, tops, scenes), outlines, tile_size)
-    zones = read_zones(aoi) if aoi else None
+    zones, crs = as_zones(aoi, scenes), target_crs(to_crs, [scene.crs for scene in scenes])
     step.check(scenes)
     with open_engine(scenes, workers=workers) as engine:
-        return in_one_crs(list(_tables(engine, step, _delineated(engine, step, zones, ()), zones)))
+        tables = _tables(engine, step, _delineated(engine, step, zones, ()), zones)
+        return in_one_crs([reprojected(table, crs) for table in tables])
 
 
 def delineate_to_file(
@@ -76,21 +80,22 @@ def delineate_to_file(
     method: str | Delineator | None = None,
     outlines: bool = False,
     tops: Crowns | None = None,
-    aoi: PathLike | None = None,
+    aoi: Area | None = None,
     tile_size: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    to_crs: Any = None,
 ) -> tuple[int, list[UnreadableFileError]]:
     """Stream crowns to a file, and with `aoi` a table beside it. Returns their number and the damaged files."""
     scenes, target = as_scenes(inputs, skip_damaged=True), check_output(out)
     step, ground = FindCrowns(_method(method, tops, scenes), outlines, tile_size), MeasureGround()
-    zones = read_zones(aoi) if aoi else None
-    protect_inputs([target, _zone_table_path(target)], [aoi or "", *scenes.paths])
+    zones, crs = as_zones(aoi, scenes), target_crs(to_crs, [scene.crs for scene in scenes])
+    protect_inputs([target, _zone_table_path(target)], [(zones and zones.path) or "", *scenes.paths])
     step.check(scenes)
     count = 0
     with open_engine(scenes, store_beside(target), workers=workers, scheduler=scheduler) as engine:
         tiles = _delineated(engine, step, zones, [ground] if zones else [])
-        with crown_writer(target, (tile.scene.crs for tile in tiles)) as writer:
+        with crown_writer(target, (tile.scene.crs for tile in tiles), to_crs=crs) as writer:
             for crowns in _tables(engine, step, tiles, zones):
                 writer.write(crowns)
                 count += len(crowns)

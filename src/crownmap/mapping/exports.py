@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import pandas as pd
 import shapely
 
 from crownmap.base.errors import CrownmapError, some
+from crownmap.crowns.writing import target_crs
 from crownmap.delineate.method import MIN_TREE_HEIGHT
 from crownmap.engine.engine import Engine
 from crownmap.engine.steps import Step
@@ -20,6 +22,7 @@ from crownmap.mapping.grid_figures import GridTally
 from crownmap.mapping.height_exports import FindGaps, ReadCanopy, ReadTerrain
 from crownmap.mapping.point_exports import PointJob, label_files
 from crownmap.mapping.replacing import POINTS_FOLDER
+from crownmap.mapping.reprojecting import reproject_points, reproject_raster
 from crownmap.mapping.sheets import Sheet, distinct_names, sheets_of
 from crownmap.mapping.zones import Zones
 from crownmap.scene.grid import Grid, area, enclosing, overlap
@@ -30,17 +33,22 @@ Tallies = dict[tuple[str, str | None], GridTally]  # by site and CRS
 GRID_SIZES_M = (5.0, 10_000.0)  # a smaller cell holds no stand, nor even a crown
 _NEEDS = {"chm": ("chm", "las"), "terrain": ("las",), "points": ("las",), "gaps": ("chm", "las")}
 _MAX_GRID_CELLS, _MAX_GRID_EXTENT = 1_000_000, 25_000_000  # mapped ones take a kilobyte each, and the others time
+_PIXELS_A_CELL = 8  # along each side, in another CRS: with one, a cell could seem to lie half its width away
 _MAX_EMPTY_CELLS = 4e9  # which take minutes to write
 
 
 @dataclass(frozen=True)
 class Exports:
-    """`kinds` are those of --export, `grid` is a cell's side or None, and trees are `min_height` metres or more."""
+    """`kinds` are those of --export, `grid` is a cell's side or None, and trees are `min_height` metres or more.
+
+    `to_crs` is that of every layer of the run, or None to leave each in its own.
+    """
 
     kinds: tuple[str, ...]
     grid: float | None
     min_height: float
     scenes: Sequence[Scene]
+    to_crs: str | None
 
     @classmethod
     def of(
@@ -50,6 +58,7 @@ class Exports:
         min_height: float,
         scenes: Sequence[Scene],
         zones: Zones | None,
+        to_crs: Any = None,
     ) -> "Exports":
         """Refuse, before any work, what these scenes cannot give."""
         words = (
@@ -57,7 +66,9 @@ class Exports:
             for kind in ([kinds] if isinstance(kinds, str) else kinds)
             for word in kind.split(",")
         )
-        exports = cls(tuple(dict.fromkeys(words)), grid, min_height, scenes)
+        exports = cls(
+            tuple(dict.fromkeys(words)), grid, min_height, scenes, target_crs(to_crs, [s.crs for s in scenes])
+        )
         for kind in exports.kinds:
             if kind not in _NEEDS:
                 raise CrownmapError(f"'{kind}' cannot be exported. Use {', '.join(_NEEDS)}.")
@@ -119,13 +130,20 @@ class Exports:
         """Write the rasters, the gaps and the filled `tallies`, once the engine has completed `steps`."""
         for step in self.steps:
             if isinstance(step, FindGaps):
-                step.write(engine, self.sheets, tiles, folder / "gaps.gpkg")
+                step.write(engine, self.sheets, tiles, folder / "gaps.gpkg", self.to_crs)
         for sheet in self.sheets:
             for step in self.steps:
                 if isinstance(step, ReadCanopy) and (own := [t for t in tiles if sheet.holds(t) and step.applies(t)]):
                     step.write(engine, own, folder / sheet.file(step.name))
+                    self._reproject(folder / sheet.file(step.name), sheet)
             if tally := tallies.get((sheet.site, sheet.crs)):
                 tally.write(folder / sheet.file("grid"))
+                room = math.isqrt(_MAX_GRID_CELLS // math.prod(tally.grid.shape))
+                self._reproject(folder / sheet.file("grid"), sheet, max(min(room, _PIXELS_A_CELL), 1))
+
+    def _reproject(self, raster: Path, sheet: Sheet, finer: int = 1) -> None:
+        if self.to_crs and sheet.crs and self.to_crs != sheet.crs:
+            reproject_raster(raster, sheet.crs, self.to_crs, finer=finer)
 
     def write_points(
         self, engine: Engine, tiles: Sequence[Tile], trees_of: Callable[[Tile], gpd.GeoDataFrame], folder: Path
@@ -153,4 +171,9 @@ class Exports:
         }
         for name, kept in zip(files, label_files(engine, (job(*own) for own in files.values()), len(files))):
             (folder / name).parent.mkdir(exist_ok=True)
-            shutil.move(kept, folder / name)
+            source, scene = files[name]
+            if self.to_crs and (stored := source.crs or scene.crs) and source.crs != self.to_crs:
+                reproject_points(kept, folder / name, stored, self.to_crs, source.height_scale)
+                kept.unlink()
+            else:
+                shutil.move(kept, folder / name)

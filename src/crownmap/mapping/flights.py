@@ -16,6 +16,8 @@ from crownmap.base.errors import CrownmapError, CrownmapWarning, some, warn
 from crownmap.base.files import as_paths
 from crownmap.crowns.reading import read_crowns
 from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE
+from crownmap.mapping.zones import Area, recorded_area
+from crownmap.scene.given import as_files
 from crownmap.scene.opening import Inputs, Scenes, as_scenes, open_scenes
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, SENSORS
@@ -28,12 +30,12 @@ _HEIGHTS = {"chm", "las"}
 
 @dataclass(frozen=True)
 class Flight:
-    """One date's scenes and its year, if that is known. A finished run also gives its `crowns`, and its `aoi` file."""
+    """One date's scenes and its year, if that is known. A finished run also gives its `crowns`, and its `aoi`."""
 
     scenes: Scenes
     year: int | None
     crowns: Sequence[gpd.GeoDataFrame] | None = None
-    aoi: Path | None = None
+    aoi: Area | None = None
 
 
 def open_flights(
@@ -47,6 +49,7 @@ def open_flights(
         raise CrownmapError(f"Give two years, the earlier first, such as 2018,2021, not {some(years)}.")
     opener = opener or partial(open_scenes, skip_damaged=True)
     first, second = years or (None, None)
+    before, after = (as_files(own) if _are_paths(own) else own for own in (before, after))
     if years and _are_paths(before) and _are_paths(after) and as_paths(before) == as_paths(after):  # type: ignore[arg-type]
         return _of_year(as_paths(before), years[0], opener), _of_year(as_paths(before), years[1], opener)  # type: ignore[arg-type]
     earlier, later = _flight(before, first, opener), _flight(after, second, opener)
@@ -97,7 +100,7 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
             raise CrownmapError(f"{folder} holds a run of a later crownmap. Upgrade, or give its sensor files.")
         sizes = {Path(entry["path"]): entry["bytes"] for entry in record["inputs"]}
         files = {s: [Path(entry["path"]) for entry in record["inputs"] if entry["sensor"] == s] for s in SENSORS}
-        crowns, aoi = folder / record["crowns_file"], Path(record["aoi"]["path"]) if "aoi" in record else None
+        crowns, aoi = folder / record["crowns_file"], recorded_area(record["aoi"]) if "aoi" in record else None
     except (ValueError, KeyError, TypeError) as error:
         raise CrownmapError(f"{folder / RECORD_FILE} is not a run's record. Give the sensor files.") from error
     if gone := [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]:

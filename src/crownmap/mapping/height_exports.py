@@ -16,12 +16,11 @@ from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.gaps import LEAST_GAP_M2, Gaps, find_gaps, joined
 from crownmap.mapping.planning import zones_key, zones_of
+from crownmap.mapping.reprojecting import QUICK_COG
 from crownmap.mapping.sheets import Lattice, Sheet, new_raster
 from crownmap.scene.grid import Grid, enclosing
 from crownmap.scene.returns import CELL
 from crownmap.scene.source import TERRAIN_STEP
-
-_QUICK_COG = {"compress": "deflate", "level": 1, "predictor": "yes", "sparse_ok": True, "bigtiff": "if_safer"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class ReadCanopy(_OnHeights, Step[np.ndarray]):
                 window = Window(left - west, north - top, grid.width, grid.height)
                 raster.write(np.fmax(engine.result(self, tile), raster.read(1, window=window)), 1, window=window)
             raster.descriptions, raster.units = (self.band,), ("metre",)
-            copy(raster, path, driver="COG", resampling="average", **_QUICK_COG)
+            copy(raster, path, driver="COG", resampling="average", **QUICK_COG)
         plain.unlink()
 
 
@@ -119,10 +118,12 @@ class FindGaps(_OnHeights, Step[Gaps]):
         shapes, at_edge, unfinished = (column.to_numpy() for column in table.columns)
         return Gaps(shapely.from_wkb(shapes), at_edge, unfinished)
 
-    def write(self, engine: Engine, sheets: Sequence[Sheet], tiles: Sequence[Tile], path: Path) -> None:
+    def write(
+        self, engine: Engine, sheets: Sequence[Sheet], tiles: Sequence[Tile], path: Path, to_crs: str | None
+    ) -> None:
         """Gaps that lie within one tile are written as they come; the others, once they are joined."""
         count = 0
-        with crown_writer(path, (sheet.crs for sheet in sheets), layer="gaps") as writer:
+        with crown_writer(path, (sheet.crs for sheet in sheets), layer="gaps", to_crs=to_crs) as writer:
             for sheet in sheets:
                 for gaps in self._whole(engine, [tile for tile in tiles if sheet.holds(tile) and self.applies(tile)]):
                     writer.write(_in_metres(gaps, self.lattices[sheet.site, sheet.crs], sheet.crs, count))

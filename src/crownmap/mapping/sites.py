@@ -102,7 +102,8 @@ def name_sites(
         namings = {
             s: settings.naming_for(s, _no_trees(own[0], features), places[s], scenes[s]) for s, own in sites.items()
         }
-        listed = settings.species_list and settings.species_list.read_bytes()
+        lists = [naming.site.composition for naming in namings.values()]
+        listed = [(own.taxa, own.shares, own.other, own.has_abundances) for own in lists if own]
         choices = classifier.digest, listed, settings.coverage, settings.species
         from_pixels = NameFromPixels(classifier, found, namings, choices)
     engine.complete([*filter(None, [found, features, from_pixels]), *more], tiles)
