@@ -1,7 +1,6 @@
 """The point files again, with each point's tree."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,7 +10,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from crownmap.base.crs import transformer
+from crownmap.base.crs import Bounds, transformer
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import atomic
 from crownmap.base.progress import task
@@ -21,15 +20,16 @@ from crownmap.engine.keys import FileStamp, fingerprint
 from crownmap.engine.tasks import unchanged
 from crownmap.inventory.crown_cells import tree_cells
 from crownmap.scene.grid import Grid
+from crownmap.scene.memory import without_octree
 from crownmap.scene.offsets import total_at
+from crownmap.scene.point_classes import BUILT_CLASSES, GROUND_CLASSES, LEFT_OUT
 from crownmap.scene.points import PointSource
 from crownmap.scene.returns import CELL
 from crownmap.scene.scene import Scene
 
 TREE_ID = "treeID"
-_CHUNK_POINTS = 1_000_000
 _BLOCK_CELLS, _BLOCKS_KEPT = 256, 256  # half a megabyte each, so a file of 4 km² may hold its points in any order
-_NOT_TREES = (2, 6, 7, 9, 14, 15, 18)  # ground, building, noise, water, wire, pylon and high noise
+_NOT_TREES = (*GROUND_CLASSES, *BUILT_CLASSES, *LEFT_OUT)
 _EXTRA_BYTES, _LONGEST_NAME = "ExtraBytesVlr", 32
 
 
@@ -52,6 +52,11 @@ class PointJob:
         near, tops = scene.only(["las"]).near(source.bounds(scene.crs)), crowns[["top_x", "top_y"]].to_numpy(float)
         stamps = [engine.stamp(own) for own in near.sources]
         return cls(source, near, crowns.geometry.to_numpy(), tops, crowns[TREE_ID].to_numpy(), floor, stamps)
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """Of the crowns."""
+        return tuple(shapely.total_bounds(self.shapes)) if len(self.shapes) else None
 
     @property
     def key(self) -> str:
@@ -85,10 +90,10 @@ def _write_labelled(_: None, item: tuple[PointJob, Path]) -> None:
     blocks = lru_cache(_BLOCKS_KEPT)(partial(_block, job, shapely.STRtree(job.shapes)))
     with unchanged(job.stamps), atomic(path) as scratch:
         try:
-            with laspy.open(job.source.path) as reader:
-                header = _with_tree_id(reader.header)
+            with job.source.records(job.scene.crs, job.bounds) as (given, chunks):
+                header = _with_tree_id(given)
                 with laspy.open(scratch, "w", header=header, do_compress=True, encoding_errors="ignore") as writer:
-                    for points in reader.chunk_iterator(_CHUNK_POINTS):
+                    for points in chunks:
                         writer.write_points(_labelled(points, _trees_of(points, job, blocks), header))
                     if header.evlrs:
                         writer.write_evlrs(header.evlrs)
@@ -101,12 +106,10 @@ def _write_labelled(_: None, item: tuple[PointJob, Path]) -> None:
 
 
 def _with_tree_id(given: Any) -> Any:
-    """The header with one more dimension. COPC's index goes, since it would no longer fit the points."""
+    """The header with one more dimension."""
     import laspy
 
-    header = deepcopy(given)
-    for records in (header.vlrs, header.evlrs or []):
-        records[:] = [record for record in records if record.user_id != "copc"]
+    header = without_octree(given)
     described = [own for record in header.vlrs.get(_EXTRA_BYTES) for own in record.extra_bytes_structs]
     dimensions = header.point_format.dimensions
     names = [dimension.name for dimension in dimensions]

@@ -9,16 +9,37 @@ _SPIKE_GAP = 8.0  # metres of empty air beneath a return that is taken for a bir
 _PIT_DEPTH = 1.0  # metres below its neighbours at which a cell is a pulse that slipped through a crown
 
 
-def canopy_model(highest: np.ndarray, terrain: np.ndarray) -> np.ndarray:
-    """Height above ground with spikes removed, small gaps bridged and pits filled. Wide gaps stay NaN."""
+def canopy_model(
+    highest: np.ndarray, lowest: np.ndarray, built: np.ndarray, terrain: np.ndarray, *, by_shape: bool
+) -> np.ndarray:
+    """Height above ground with spikes removed, small gaps bridged and pits filled. Wide gaps stay NaN.
+
+    `built` is the elevation of what is classed as building, where the canopy has no height. `by_shape` seeks more.
+    """
     ground = ndimage.zoom(terrain, TERRAIN_STEP, order=1, mode="nearest", grid_mode=True)
     heights = np.maximum(highest - ground, 0)
     heights[heights > MAX_TREE_HEIGHT] = np.nan
+    heights[np.isfinite(built) & ~(highest > built)] = 0
+    if by_shape:
+        _clear_structures(heights, highest, lowest, built)
     heights[_spikes(heights)] = np.nan
     heights = _bridge_gaps(heights)
     solid = np.nan_to_num(heights)
     closed = ndimage.grey_closing(solid, size=3)
     return np.where(closed - heights > _PIT_DEPTH, closed, heights)
+
+
+def _clear_structures(heights: np.ndarray, highest: np.ndarray, lowest: np.ndarray, built: np.ndarray) -> None:
+    """Roofs become ground. Wires become gaps, to be bridged from the crowns or the ground beside them."""
+    from crownmap.scene.structures import fittings, roofs_in, wires_in
+
+    wires = wires_in(highest, heights)
+    heights[wires] = np.nan
+    highest = np.where(wires, np.float32(np.nan), highest)
+    roofs = roofs_in(highest, lowest, heights)
+    heights[np.isfinite(roofs) & np.isfinite(heights)] = 0
+    if np.isfinite(roofs := np.fmax(roofs, built)).any():
+        heights[fittings(roofs, highest, heights)] = 0
 
 
 def _spikes(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from crownmap.base.crs import Bounds
 from crownmap.base.files import atomic
 from crownmap.scene.grid import Grid, grown, overlap
 from crownmap.scene.points import PointSource, cache_name, one_maker
-from crownmap.scene.returns import CELL, GROUND, HIGHEST, LOWEST, ON_THE_LINE, SQUARE, Returns
+from crownmap.scene.returns import BUILT, CELL, GROUND, HIGHEST, LOWEST, ON_THE_LINE, SQUARE, Returns
 from crownmap.scene.source import TERRAIN_STEP, Layer
 
 Surface = Literal["canopy", "terrain"]
@@ -27,6 +27,7 @@ _BLOCK_M, _MARGIN_M = (squares * SQUARE * CELL for squares in (_BLOCK_SQUARES, _
 _CELLS_M: dict[Surface, float] = {"canopy": CELL, "terrain": CELL * TERRAIN_STEP}
 _INTERPOLATION_M = 2 * _CELLS_M["terrain"]  # read beyond a window
 _CANOPY_CONTEXT = 4  # terrain cells around a block that the canopy's filters look at
+_MAY_BE_GROUND = BUILT + 1  # a further layer: the lowest returns of files that mark no ground
 POINT_REACH_M = _INTERPOLATION_M + _BLOCK_M + _MARGIN_M  # no point further from a window bears on its heights
 
 
@@ -82,7 +83,7 @@ class Cloud:
         for source in self._touching(bounds):
             for chunk in source.chunks(self.crs):
                 x, y = chunk.x, chunk.y
-                inside = (x >= bounds[0]) & (x < bounds[2]) & (y >= bounds[1]) & (y < bounds[3])
+                inside = (x >= bounds[0]) & (x < bounds[2]) & (y >= bounds[1]) & (y < bounds[3]) & ~chunk.is_built
                 parts.append(np.column_stack([values[inside] for values in (x, y, chunk.z, chunk.is_ground)]))
         points = _without_duplicates(np.concatenate(parts))
         blocks = np.floor(points[:, 0] / _BLOCK_M) + 1j * np.floor(points[:, 1] / _BLOCK_M)
@@ -104,7 +105,8 @@ class Cloud:
         return total / weight
 
     def _touching(self, bounds: Bounds) -> list[PointSource]:
-        return [source for source in self.sources if overlap(grown(source.bounds(self.crs), CELL), bounds)]
+        near = (source for source in self.sources if overlap(grown(source.bounds(self.crs), CELL), bounds))
+        return [part for source in near for part in source.parts(self.crs, bounds)]
 
     def _block_file(self, row: int, column: int) -> Path | None:
         """The file with a block's surfaces, made if it is not there yet; None where the block has no returns."""
@@ -138,7 +140,7 @@ def _block_surfaces(files: Sequence[Returns], rows: range, columns: range) -> tu
     from crownmap.scene.canopy import canopy_model
     from crownmap.scene.terrain import ground_surface, near_returns
 
-    top, left, (highest, ground, unclassified) = _merged(files, rows, columns)
+    top, left, (highest, lowest, ground, built, unclassified) = _merged(files, rows, columns)
     terrain = _Patch(top // TERRAIN_STEP, left // TERRAIN_STEP, ground_surface(ground, unclassified))
 
     def block(cells_a_square: int, context: int = 0) -> list[range]:
@@ -148,39 +150,44 @@ def _block_surfaces(files: Sequence[Returns], rows: range, columns: range) -> tu
         ]
 
     under = terrain.cut(*block(SQUARE // TERRAIN_STEP, _CANOPY_CONTEXT))
-    tops = _Patch(top, left, highest).cut(*block(SQUARE, _CANOPY_CONTEXT * TERRAIN_STEP))
-    canopy = _Patch(tops.row, tops.column, canopy_model(tops.values, under.values))
+    around = block(SQUARE, _CANOPY_CONTEXT * TERRAIN_STEP)
+    tops, bottoms, roofs = (_Patch(top, left, layer).cut(*around) for layer in (highest, lowest, built))
+    by_shape = any(returns.unsorted[returns.within(rows, columns)].any() for returns in files)
+    heights = canopy_model(tops.values, bottoms.values, roofs.values, under.values, by_shape=by_shape)
+    canopy = _Patch(tops.row, tops.column, heights)
     terrain.values[~near_returns(highest)] = np.nan
     return canopy.cut(*block(SQUARE)), terrain.cut(*block(SQUARE // TERRAIN_STEP))
 
 
 def _merged(files: Sequence[Returns], rows: range, columns: range) -> tuple[int, int, np.ndarray]:
-    """The first row and column of cells, and the highest, ground and lowest unclassified returns, NaN where none.
+    """The first row and column of cells, and the layers of all files as one, NaN where there is no return.
 
     They are cut to the terrain cells that hold returns, so that a small plot costs little.
     """
     places = [returns.within(rows, columns) for returns in files]
     squares = np.concatenate([returns.squares[chosen] for returns, chosen in zip(files, places)])
     first = squares.min(axis=0)
-    merged = np.full((4, *(np.ptp(squares, axis=0) + 1) * SQUARE), np.inf, np.float32)
+    merged = np.full((_MAY_BE_GROUND + 1, *(np.ptp(squares, axis=0) + 1) * SQUARE), np.inf, np.float32)
     for returns, chosen in zip(files, places):
         for row, column, layers in returns.read(chosen):
             target = merged[:, (row - first[0]) * SQUARE :, (column - first[1]) * SQUARE :][:, :SQUARE, :SQUARE]
-            np.minimum(target[:3], layers, out=target[:3])
+            np.minimum(target[:_MAY_BE_GROUND], layers, out=target[:_MAY_BE_GROUND])
             if not returns.classified:
-                np.minimum(target[3], layers[LOWEST], out=target[3])
+                np.minimum(target[_MAY_BE_GROUND], layers[LOWEST], out=target[_MAY_BE_GROUND])
     ends = np.concatenate([returns.ends[chosen] for returns, chosen in zip(files, places)]).max(axis=0) - first * SQUARE
     _fold_edge(merged, ends[0])
     _fold_edge(merged.swapaxes(1, 2), ends[1])
-    occupied = [np.flatnonzero(np.isfinite(merged[HIGHEST]).any(axis=axis)) for axis in (1, 0)]
+    filled = np.isfinite(merged[HIGHEST]) | np.isfinite(merged[BUILT])
+    occupied = [np.flatnonzero(filled.any(axis=axis)) for axis in (1, 0)]
     down, across = (
         slice(span[0] // TERRAIN_STEP * TERRAIN_STEP, math.ceil((span[-1] + 1) / TERRAIN_STEP) * TERRAIN_STEP)
         for span in occupied
     )
     # Where even classified files have no ground, their lowest returns are all there is to go by.
-    layers = merged[[HIGHEST, GROUND, 3 if np.isfinite(merged[GROUND]).any() else LOWEST], down, across]
+    may_be_ground = _MAY_BE_GROUND if np.isfinite(merged[GROUND]).any() else LOWEST
+    layers = merged[[HIGHEST, LOWEST, GROUND, BUILT, may_be_ground], down, across]
     layers[np.isinf(layers)] = np.nan
-    layers[0] *= -1
+    layers[[HIGHEST, BUILT]] *= -1
     return int(first[0] * SQUARE + down.start), int(first[1] * SQUARE + across.start), layers
 
 

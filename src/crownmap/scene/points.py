@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,14 +17,15 @@ from crownmap.base.crs import Bounds, canonical, project_bounds, transformer, wo
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.version import __version__
 from crownmap.scene.grid import area, enclosing, grown
-from crownmap.scene.returns import CELL, Chunk, Returns, is_stored, open_returns, store_returns
+from crownmap.scene.las_crs import stated_crs, stated_height_unit
+from crownmap.scene.point_classes import LEFT_OUT, among
+from crownmap.scene.remote import RemoteFile
+from crownmap.scene.returns import CELL, LAYOUT, Chunk, Returns, is_stored, open_returns, store_returns
 from crownmap.scene.source import Hints, Source, height_scale
 from crownmap.scene.unpacking import unpacked_name
 
 _CHUNK_POINTS = 500_000
-_GROUND, _WATER, _NOISE = 2, 9, (7, 18)
-_VERTICAL_UNITS_KEY = 4099
-_GEOTIFF_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
+_STREAM_BYTES = 4_000_000  # fetched at a time from a file at a URL that has to be read through
 _SAMPLES, _SAMPLE_POINTS = 8, 2_000  # runs of points against which a header's bounds are checked
 _LAZ_CHUNK_POINTS = 50_000  # LAZ's usual chunk, at whose start reading can begin without unpacking what lies before
 _PLAUSIBLE_PER_M2 = 0.5  # surveys of trees are denser, so a header that implies less is likely too large
@@ -50,32 +51,54 @@ class PointSource(Source):
         returns = self.returns(crs)
         return replace(self, extent=returns.extent, occupied=tuple(map(tuple, returns.boxes().tolist())))
 
+    def parts(self, crs: str | None, bounds: Bounds) -> list["PointSource"]:
+        """What must be unpacked to read within bounds: a file without an index, whole."""
+        return [self]
+
     def returns(self, crs: str | None) -> Returns:
         """The file's returns by cell, unpacked on first use."""
-        name = unpacked_name(self.path, self.crs, crs, self.height_scale)
+        name = unpacked_name(self.path, self.crs, crs, self.height_scale, *self._reading)
         path = (self.cache or Path(_temporary_cache().name)) / f"{name}.returns"
         with one_maker(path):
             if not is_stored(path):
                 store_returns(self.chunks(crs), path)
         return open_returns(path)
 
+    @property
+    def _reading(self) -> tuple[Any, ...]:
+        """What else decides the content of its cache."""
+        return (LAYOUT,)
+
     def chunks(self, crs: str | None) -> Iterator[Chunk]:
-        """The points that are neither noise nor withheld."""
+        """The points that are neither noise, wires nor withheld."""
         seen = kept = 0
-        with _opened(self.path) as reader:
+        with open_points(self.path) as reader:
             for points in reader.chunk_iterator(_CHUNK_POINTS):
                 seen += len(points)
-                if (keep := _usable(points)).any():
-                    x, y, z = (np.asarray(values)[keep] for values in (points.x, points.y, points.z))
-                    extent, classes = _extent(x, y, reader.header), np.asarray(points.classification)[keep]
-                    if self.crs and crs and self.crs != crs:
-                        x, y = transformer(self.crs, crs).transform(x, y)
-                    kept += len(x)
-                    yield Chunk(x, y, z * self.height_scale, (classes == _GROUND) | (classes == _WATER), extent)
+                if chunk := self._chunk(points, crs):
+                    kept += len(chunk.x)
+                    yield chunk
         if seen < self.count:
             raise UnreadableFileError(self.path, f"it holds {seen:,} of its {self.count:,} points")
         if not kept:
-            raise UnreadableFileError(self.path, "all its points are marked as noise or withheld")
+            raise UnreadableFileError(self.path, "all its points are marked as noise, wires or withheld")
+
+    @contextmanager
+    def records(self, crs: str | None, wanted: Bounds | None) -> Iterator[tuple[Any, Iterator[Any]]]:
+        """The header, and runs of whole point records: all of them, unless those `wanted` can be had for less."""
+        import laspy
+
+        with _stream(self.path) as file, laspy.open(file) as reader:
+            yield reader.header, reader.chunk_iterator(2 * _CHUNK_POINTS)
+
+    def _chunk(self, points: Any, crs: str | None) -> Chunk | None:
+        if not (keep := _usable(points)).any():
+            return None
+        x, y, z, classes = (np.asarray(own)[keep] for own in (points.x, points.y, points.z, points.classification))
+        extent = _extent(x, y, points.scales)
+        if self.crs and crs and self.crs != crs:
+            x, y = transformer(self.crs, crs).transform(x, y)
+        return Chunk(x, y, z * self.height_scale, classes, extent)
 
 
 def cache_name(*parts: object) -> str:
@@ -98,49 +121,52 @@ def _temporary_cache() -> tempfile.TemporaryDirectory:
 
 
 def _usable(points: Any) -> np.ndarray:
-    classes = np.asarray(points.classification)
-    return (classes != _NOISE[0]) & (classes != _NOISE[1]) & (np.asarray(points.withheld) == 0)
+    return ~among(np.asarray(points.classification), LEFT_OUT) & (np.asarray(points.withheld) == 0)
 
 
-def _extent(x: np.ndarray, y: np.ndarray, header: Any) -> Bounds:
+def _extent(x: np.ndarray, y: np.ndarray, scales: np.ndarray) -> Bounds:
     """The bounds of points, at least one stored unit wide."""
     west, south = float(x.min()), float(y.min())
-    return west, south, float(max(x.max(), west + header.scales[0])), float(max(y.max(), south + header.scales[1]))
+    return west, south, float(max(x.max(), west + scales[0])), float(max(y.max(), south + scales[1]))
+
+
+def _stream(path: Path) -> BinaryIO:
+    """A file that is to be read through."""
+    return path.open("rb", _STREAM_BYTES if isinstance(path, RemoteFile) else -1)
 
 
 @contextmanager
-def _opened(path: Path, *, sampling: bool = False) -> Iterator[Any]:
+def open_points(path: Path, *, sampling: bool = False) -> Iterator[Any]:
+    """A laspy reader that decodes only what heights are made from."""
     import laspy
     import lazrs
 
     wanted = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
     backend = laspy.LazBackend.Lazrs if sampling else None  # the parallel one unpacks whole chunks
     try:
-        with laspy.open(path, laz_backend=backend, decompression_selection=wanted) as reader:
+        with (
+            path.open("rb") if sampling else _stream(path) as file,
+            laspy.open(file, laz_backend=backend, decompression_selection=wanted) as reader,
+        ):
             yield reader
     except (laspy.LaspyException, lazrs.LazrsError, ValueError, OSError) as error:
+        if isinstance(path, RemoteFile):
+            path.check()  # lazrs hides the cause of a failed read
         raise UnreadableFileError(path, str(error)) from error
 
 
 def describe_points(path: Path, hints: Hints) -> PointSource:
     """Read a LAS or LAZ header and a sample of points; all of them, if the header's bounds cannot be right."""
-    from pyproj.exceptions import CRSError
-
-    with _opened(path) as reader:
+    with open_points(path, sampling=True) as reader:
         header = reader.header
     stored = header.offset_to_point_data + header.point_count * header.point_format.size
     if not header.are_points_compressed and path.stat().st_size < stored:
         raise UnreadableFileError(path, f"it is too short for its {header.point_count:,} points")
     if header.point_count == 0:
         raise CrownmapError("it holds no points.")
-    try:
-        declared = header.parse_crs()
-    except CRSError:
-        declared = None  # then treated as any file without a CRS: a companion's is taken, with a warning
-    spelling = declared.to_wkt() if declared else hints.crs
-    keys = [key for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys]
-    stated = next((_GEOTIFF_UNITS.get(key.value_offset) for key in keys if key.id == _VERTICAL_UNITS_KEY), None)
-    scale, notes = height_scale(spelling, stated, hints)
+    stated = stated_crs(header)
+    spelling = stated if stated and canonical(stated) else hints.crs or stated  # a local system lies nowhere
+    scale, notes = height_scale(spelling, stated_height_unit(header), hints)
     source = PointSource(
         path=path,
         sensor="las",
@@ -150,6 +176,10 @@ def describe_points(path: Path, hints: Hints) -> PointSource:
         height_scale=scale,
         notes=notes,
     )
+    if isinstance(path, RemoteFile):
+        from crownmap.scene.copc import at_url
+
+        return at_url(source, header)
     with suppress(UnreadableFileError):  # damage is reported when the points are needed
         if not _header_fits(source):
             return replace(source, extent=enclosing([chunk.extent for chunk in source.chunks(None)]))
@@ -164,7 +194,7 @@ def _header_fits(source: PointSource) -> bool:
     if source.count <= _SAMPLES * _SAMPLE_POINTS or not (west < east and south < north):
         return False
     chunks = np.unique(np.linspace(0, (source.count - 1) // _LAZ_CHUNK_POINTS, _SAMPLES).astype(int))
-    with _opened(source.path, sampling=True) as reader:
+    with open_points(source.path, sampling=True) as reader:
         # Writers often state the bounds of the coordinates before they were rounded.
         west, south, east, north = grown(source.extent, max(reader.header.scales[:2]))
         for chunk in chunks.tolist():

@@ -10,11 +10,14 @@ import numpy as np
 from crownmap.base.crs import Bounds
 from crownmap.base.files import atomic
 from crownmap.scene.grid import enclosing
+from crownmap.scene.point_classes import BUILT_CLASSES, GROUND_CLASSES, UNCLASSIFIED, among
 
 CELL = 0.5  # metres. Cells are counted east and south from the map's origin, so that all files share them.
 SQUARE = 64  # cells along the side of a stored square: small enough to follow a corridor
-HIGHEST, LOWEST, GROUND = range(3)  # the layers of a square; HIGHEST is negated, so that all three merge by minimum
-_SQUARE_SHAPE = (3, SQUARE, SQUARE)
+# The layers of a square. BUILT is the highest return from a building; it and HIGHEST are negated, to merge by minimum.
+HIGHEST, LOWEST, GROUND, BUILT = range(4)
+_SQUARE_SHAPE = (4, SQUARE, SQUARE)
+LAYOUT = 2  # of the files, for their names
 ON_THE_LINE = 1e-6  # of a cell: files with other offsets round one coordinate differently
 
 
@@ -25,8 +28,16 @@ class Chunk:
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
-    is_ground: np.ndarray
+    classes: np.ndarray
     extent: Bounds
+
+    @property
+    def is_ground(self) -> np.ndarray:
+        return among(self.classes, GROUND_CLASSES)
+
+    @property
+    def is_built(self) -> np.ndarray:
+        return among(self.classes, BUILT_CLASSES)
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Returns:
     path: Path
     squares: np.ndarray
     ends: np.ndarray  # how far south and east each square's points go, in cells
+    unsorted: np.ndarray  # whether each square has points that nobody has classified
     extent: Bounds
     classified: bool  # whether any point is marked as ground
 
@@ -66,18 +78,20 @@ def is_stored(path: Path) -> bool:
 def store_returns(chunks: Iterable[Chunk], path: Path) -> None:
     """Reduce points to squares, in the memory of one chunk. Rival writers write the same bytes, whole or not at all."""
     places: dict[tuple[int, int], int] = {}
-    ends, extents, classified = np.empty((0, 2)), [], False
+    found, extents, classified = np.empty((0, 3)), [], False
     with atomic(path) as scratch:
+        scratch.touch()
         for chunk in chunks:
-            ends = _add(chunk, places, ends, scratch)
+            found = _add(chunk, places, found, scratch)
             extents.append(chunk.extent)
             classified |= bool(chunk.is_ground.any())
     with atomic(_index_of(path)) as scratch:
-        np.savez(scratch, squares=np.array(list(places)), ends=ends, extent=enclosing(extents), classified=classified)
+        squares, extent = np.array(list(places), int).reshape(-1, 2), enclosing(extents) if extents else (0, 0, 0, 0)
+        np.savez(scratch, squares=squares, found=found, extent=extent, classified=classified)
 
 
-def _add(chunk: Chunk, places: dict[tuple[int, int], int], ends: np.ndarray, path: Path) -> np.ndarray:
-    """Merge points into the file's squares, appending those that are new. Returns the squares' new `ends`."""
+def _add(chunk: Chunk, places: dict[tuple[int, int], int], found: np.ndarray, path: Path) -> np.ndarray:
+    """Merge points into the file's squares, appending those that are new. Updates their `ends` and `unsorted`."""
     south, east = chunk.y / -CELL, chunk.x / CELL
     rows, columns = (np.floor(cells + ON_THE_LINE).astype(np.int64) for cells in (south, east))
     square_rows, square_columns = rows // SQUARE, columns // SQUARE
@@ -98,23 +112,26 @@ def _add(chunk: Chunk, places: dict[tuple[int, int], int], ends: np.ndarray, pat
     which = np.array(place)[which]
     cells = which * empty.size + (rows - square_rows * SQUARE) * SQUARE
     cells += columns - square_columns * SQUARE
-    z = chunk.z.astype(np.float32)
+    z, is_ground = chunk.z.astype(np.float32), chunk.is_ground
+    np.minimum.at(stored[GROUND * SQUARE**2 :], cells[is_ground], z[is_ground])
+    if (is_built := chunk.is_built).any():
+        np.minimum.at(stored[BUILT * SQUARE**2 :], cells[is_built], -z[is_built])
+        cells, z = cells[~is_built], z[~is_built]
     np.minimum.at(stored[HIGHEST * SQUARE**2 :], cells, -z)
     np.minimum.at(stored[LOWEST * SQUARE**2 :], cells, z)
-    np.minimum.at(stored[GROUND * SQUARE**2 :], cells[chunk.is_ground], z[chunk.is_ground])
-    ends = np.concatenate([ends, np.full((len(places) - before, 2), -np.inf)])
-    np.maximum.at(ends[:, 0], which, south)
-    np.maximum.at(ends[:, 1], which, east)
-    return ends
+    found = np.concatenate([found, np.full((len(places) - before, 3), -np.inf)])
+    np.maximum.at(found[:, 0], which, south)
+    np.maximum.at(found[:, 1], which, east)
+    found[which[among(chunk.classes, UNCLASSIFIED)], 2] = 1
+    return found
 
 
 @lru_cache(maxsize=256)
 def open_returns(path: Path) -> Returns:
     """What `store_returns` wrote. The path must be named for its content."""
     with np.load(_index_of(path)) as index:
-        return Returns(
-            path, index["squares"], index["ends"], tuple(index["extent"].tolist()), bool(index["classified"])
-        )
+        found, extent = index["found"], tuple(index["extent"].tolist())
+        return Returns(path, index["squares"], found[:, :2], found[:, 2] > 0, extent, bool(index["classified"]))
 
 
 def _index_of(path: Path) -> Path:
