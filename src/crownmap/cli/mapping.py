@@ -1,8 +1,9 @@
 """demo, run, delineate, classify and report."""
 
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -15,6 +16,15 @@ _STAND = (
     "basal area {basal_area_m2_ha:.1f} m²/ha ({basal_area_low_m2_ha:.1f} to {basal_area_high_m2_ha:.1f}), "
     "carbon {carbon_t_ha:.1f} t/ha ({carbon_low_t_ha:.1f} to {carbon_high_t_ha:.1f})."
 )
+Corrections = Annotated[Path | None, Option(metavar="FILE", help="Apply the corrections that a report saved.")]
+
+
+def _typed_as(inputs: SceneArguments, **options: Any) -> AbstractContextManager:
+    """Has the page repeat these arguments in the commands that it offers."""
+    from crownmap.mapping.next_commands import as_path, typed_as
+
+    scenes, others = ({f"--{name.replace('_', '-')}": own[name] for name in own} for own in (inputs.values, options))
+    return typed_as({"": as_path(scenes.pop("--inputs")), **scenes}, others)
 
 
 def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
@@ -43,6 +53,7 @@ def run(
     no_flora: shared.NoFlora = False,
     correction: shared.Correction = None,
     no_correction: shared.NoCorrection = False,
+    corrections: Corrections = None,
     coverage: shared.Coverage = 0.9,
     min_height: Annotated[float | None, Option(metavar="METRES", help="Lower crowns are no trees, nor cover.")] = None,
     allometry: shared.Allometry = None,
@@ -60,27 +71,29 @@ def run(
     from crownmap.delineate.methods import delineator
     from crownmap.mapping.run import map_trees
 
-    record = map_trees(
-        inputs.open(skip_damaged=True),
-        out,
-        method=delineator(method, model=crown_model, window=window, threshold=threshold),
-        outlines=outlines,
-        species=not no_species,
-        species_model=species_model,
-        species_list=species_list,
-        flora=not no_flora,
-        correction=not no_correction and (correction or True),
-        coverage=coverage,
-        min_height=min_height,
-        allometry=allometry,
-        grid=grid,
-        export=export or (),
-        aoi=aoi,
-        file_format=file_format,
-        tile_size=tile_size,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    with _typed_as(inputs, method=method, crown_model=crown_model, window=window, threshold=threshold):
+        record = map_trees(
+            inputs.open(skip_damaged=True),
+            out,
+            method=delineator(method, model=crown_model, window=window, threshold=threshold),
+            outlines=outlines,
+            species=not no_species,
+            species_model=species_model,
+            species_list=species_list,
+            flora=not no_flora,
+            correction=not no_correction and (correction or True),
+            corrections=corrections,
+            coverage=coverage,
+            min_height=min_height,
+            allometry=allometry,
+            grid=grid,
+            export=export or (),
+            aoi=aoi,
+            file_format=file_format,
+            tile_size=tile_size,
+            workers=workers,
+            scheduler=scheduler,
+        )
     for finding in record["findings"]:
         if finding not in record["warnings"]:
             print(finding)
@@ -188,9 +201,11 @@ def report(
         Path | None, Option(metavar="FILE", help="The crowns' probabilities, for species shares.")
     ] = None,
     model: Annotated[Path | None, model_option("Species")] = None,
+    corrections: Corrections = None,
 ) -> None:
     """Draw existing crowns over their imagery, as one HTML page."""
     from crownmap.mapping.reporting import write_report
 
-    write_report(inputs.open(), crowns, out, probabilities=probabilities, model=model)
+    with _typed_as(inputs):
+        write_report(inputs.open(), crowns, out, probabilities=probabilities, model=model, corrections=corrections)
     print(f"Report: {out}")

@@ -16,6 +16,8 @@ from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE, checksum
 
 CORRECTION_FILE = "site-correction.json"
 POINTS_FOLDER = "points"
+TILES_FOLDER = "report_tiles"
+_SUBFOLDERS = (POINTS_FOLDER, TILES_FOLDER)
 STORE_FOLDER = ".crownmap"
 _UNFINISHED = "replacing.json"  # vouches for both runs' files while one takes the other's place
 _COPYING_NS = 50_000_000  # copying or checking out a folder spreads its files' times by about this much
@@ -27,7 +29,7 @@ def file_hash(path: Path) -> str:
     return _hash(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2**16)
 def _hash(path: Path, *version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -69,12 +71,17 @@ class Earlier:
         unedited = frozenset(name for name, intact in verdicts.items() if intact and not _being_edited(folder / name))
         return cls(folder, unedited, frozenset(verdicts) - unedited, unfinished)
 
+    @property
+    def corrections(self) -> str | None:
+        """The file of corrections that the earlier run applied."""
+        stamp = _read_json(self.folder / RECORD_FILE).get("corrections")
+        return stamp.get("path") if isinstance(stamp, dict) else None
+
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing files of these names would lose anything."""
         names = list(names)
         in_the_way = [name for name in names if (self.folder / name).exists() and name not in self.intact]
-        if (self.folder / POINTS_FOLDER).is_file() and any("/" in name for name in names):
-            in_the_way.append(POINTS_FOLDER)
+        in_the_way += [name for name in _subfolders(names) if (self.folder / name).is_file()]
         if in_the_way:
             name = in_the_way[0]
             why = "was changed after the run that wrote it" if name in self.changed else "was not written by a run"
@@ -100,13 +107,17 @@ class Earlier:
         for name in dict.fromkeys([*outgoing, *incoming]):
             for file in (self.folder / name, *sidecars(self.folder / name)):
                 file.unlink(missing_ok=True)
-        if any(name.startswith(f"{POINTS_FOLDER}/") for name in outgoing):
+        for name in _subfolders(outgoing):
             with suppress(OSError):  # it holds other files too
-                (self.folder / POINTS_FOLDER).rmdir()
+                (self.folder / name).rmdir()
 
     def replaced(self) -> None:
         """Call once the new files are in place."""
         self.unfinished.unlink()
+
+
+def _subfolders(names: Iterable[str]) -> list[str]:
+    return sorted({name.partition("/")[0] for name in names if "/" in name})
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -118,8 +129,8 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _present(folder: Path, names: Iterable[str]) -> list[str]:
-    """Those that are files of the folder itself or of its points: a record may come from anywhere."""
-    own = (name for name in names if Path(name).name == name.removeprefix(f"{POINTS_FOLDER}/"))
+    """Those that are files of the folder itself or of its own subfolders: a record may come from anywhere."""
+    own = (name for name in names if name in (Path(name).name, *(f"{sub}/{Path(name).name}" for sub in _SUBFOLDERS)))
     return [name for name in own if (folder / name).is_file()]
 
 

@@ -1,6 +1,7 @@
 """The report page for crowns that already exist."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import geopandas as gpd
 import pandas as pd
@@ -11,14 +12,17 @@ from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import CONTEXT_M, feature_table
 from crownmap.classify.methods import load_classifier
 from crownmap.crowns.columns import ID, conformed, our_columns
+from crownmap.crowns.corrections import read_corrections
 from crownmap.crowns.probabilities import read_probabilities
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.allometry import load_allometry
 from crownmap.inventory.stand import tree_sums
 from crownmap.mapping.aligning import align_sensors
+from crownmap.mapping.correcting import corrected_crowns
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.feature_steps import MeasureTops, ReadFeatures
+from crownmap.mapping.next_commands import as_path, next_commands
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
 from crownmap.mapping.planning import CROWN_TILE_M, Placed, crown_tiles, ground_tiles
@@ -36,19 +40,34 @@ def write_report(
     *,
     probabilities: PathLike | None = None,
     model: PathLike | Classifier | None = None,
+    corrections: PathLike | None = None,
 ) -> None:
-    """Draw crowns over their imagery. `model` supplies species names and typical spectra."""
+    """Draw crowns over their imagery. `model` supplies species names and typical spectra.
+
+    `corrections` is the file that a report saved. The page shows the crowns with them, and `crowns` stays as it is.
+    """
     check_suffix(out, ".html")
     with collected_warnings() as warnings:
+        edits = read_corrections(corrections) if corrections else None
         scenes, classifier = as_scenes(inputs), load_classifier(model)
         placed = list(zip(scenes, place_crowns(as_crown_tables(crowns, scenes), scenes)))
         chances = read_probabilities(probabilities) if probabilities else pd.DataFrame()
-        page = MapPage(classifier.scientific_names | _own_names(placed), classifier.typical_reflectance())
+        names, outcome = classifier.scientific_names | _own_names(placed), None
+        options = {"--crowns": crowns, "--probabilities": probabilities, "--model": model, "--out": out}
+        options = {flag: as_path(value) for flag, value in options.items()}
+        commands = next_commands("report", inputs, options, adaptable=classifier.adaptable)
         with open_engine(scenes) as engine:
+            if edits:
+                placed, chances, names, outcome = engine.despite_damage(
+                    lambda: corrected_crowns(edits, engine, placed, chances, names)
+                )
+            page = MapPage(names, classifier.typical_reflectance())
             views, stand = engine.despite_damage(lambda: _drawn(engine, placed, classifier, chances, page))
             facts = StandFacts(stand.figures(), stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             sites, damaged = sorted({scene.site for scene in scenes}), [str(error.path) for error in engine.damaged]
             made = Provenance(now(), sites, list(map(str, scenes.paths)), warnings, damaged_files=damaged)
+            made = replace(made, commands=commands)
+            made = replace(made, findings=[outcome.in_words()], corrections=outcome.rows()) if outcome else made
             with atomic(out) as scratch:
                 page.write(scratch, views.all, views.pictures(engine), facts, made)
 

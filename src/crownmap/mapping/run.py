@@ -10,6 +10,7 @@ from crownmap.base.files import PathLike, check_suffix, protect_inputs
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import CONTEXT_M
 from crownmap.classify.settings import SpeciesSettings
+from crownmap.crowns.corrections import Corrections, is_corrections, read_corrections
 from crownmap.delineate.canopy_methods import CanopyMethod
 from crownmap.delineate.method import MIN_TREE_HEIGHT, Delineator
 from crownmap.delineate.methods import delineator
@@ -17,9 +18,12 @@ from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.keys import FileStamp
 from crownmap.engine.steps import Step
 from crownmap.inventory.allometry import Allometry, load_allometry
+from crownmap.mapping.correcting import CorrectedRun
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
+from crownmap.mapping.edits import edits_on
 from crownmap.mapping.exports import Exports
+from crownmap.mapping.next_commands import as_path, next_commands
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.replacing import STORE_FOLDER, Earlier
 from crownmap.mapping.run_folder import Mapped, RunFolder
@@ -57,6 +61,7 @@ def map_trees(
     workers: int | None = None,
     scheduler: str | None = None,
     note: str = "",
+    corrections: PathLike | None = None,
 ) -> dict[str, Any]:
     """Find, name and size every tree, and fill a folder with the map, its tables and a report.
 
@@ -107,13 +112,36 @@ def map_trees(
         The address of a Dask scheduler, whose workers are used in place of local ones.
     note : str
         Shown at the top of the report.
+    corrections : path, optional
+        The `corrections.csv` that a report saved. Its names, statuses and crowns replace the models' in every output.
 
     Returns
     -------
     dict
         The run's record, which is also `run.json`.
     """
+    if not isinstance(correction, bool) and is_corrections(Path(correction)):
+        raise CrownmapError(f"{correction} holds a report's corrections. Give it to --corrections, with an s.")
+    options = {
+        "--out": Path(out),
+        "--method": method,
+        "--outlines": outlines,
+        "--no-species": not species,
+        "--species-model": as_path(species_model),
+        "--species-list": as_path(species_list),
+        "--no-flora": not flora,
+        "--correction": None if isinstance(correction, bool) else Path(correction),
+        "--no-correction": not correction,
+        "--coverage": coverage,
+        "--min-height": min_height,
+        "--allometry": as_path(allometry),
+        "--grid": grid,
+        "--export": (export := [export] if isinstance(export, str) else list(export)),
+        "--aoi": as_path(aoi),
+        "--format": file_format,
+    }
     with collected_warnings() as warnings:
+        edits = read_corrections(corrections) if corrections else None
         scenes, sizes = as_scenes(inputs, skip_damaged=True), load_allometry(allometry)
         crowns = FindCrowns(_reaching(delineator(method), min_height, scenes), outlines, tile_size)
         zones = read_zones(aoi) if aoi else None
@@ -121,9 +149,10 @@ def map_trees(
         crowns.check(scenes)
         crowns_file = check_suffix(Path(out, f"crowns.{file_format}"), ".gpkg", ".parquet").name
         exports = Exports.of(export, grid, min_height or MIN_TREE_HEIGHT, scenes, zones)
-        folder = RunFolder(Path(out), crowns_file, settings, correction, zones, exports)
+        commands = next_commands("run", inputs, options, adaptable=species and settings.classifier.adaptable)
+        folder = RunFolder(Path(out), crowns_file, settings, correction, zones, exports, commands)
         given = [
-            *filter(None, (species_list, aoi, None if isinstance(allometry, Allometry) else allometry)),
+            *filter(None, (species_list, aoi, corrections, None if isinstance(allometry, Allometry) else allometry)),
             *scenes.paths,
         ]
         protect_inputs([folder.path / name for name in folder.names], given)
@@ -131,8 +160,14 @@ def map_trees(
             earlier = Earlier.of(folder.path)
             earlier.check(folder.names)
             protect_inputs([folder.path / name for name in earlier.intact], given)
-            mapped = engine.despite_damage(lambda: _one_pass(engine, crowns, folder, sizes, min_height))
+            if edits:
+                edits_on(edits, scenes)  # refuses, before the work, a file of another place
+            elif earlier.corrections:
+                warn(f"The run that this replaces had --corrections {earlier.corrections}, and this one has none.")
+            mapped = engine.despite_damage(lambda: _one_pass(engine, crowns, folder, sizes, min_height, edits))
             findings = mapped.sites.findings() + sizing_notes(mapped.sizings, engine.scenes)
+            outcome = mapped.corrected.outcome if mapped.corrected else None
+            findings += [outcome.in_words()] if outcome else []
             _explain_missing_species(engine, settings.classifier)
 
             def record_of(stand: Stand) -> RunRecord:
@@ -153,6 +188,7 @@ def map_trees(
                     },
                     species_list=FileStamp.of(Path(species_list)) if species_list else None,
                     aoi=FileStamp.of(Path(aoi)) if aoi else None,
+                    corrections=outcome and asdict(FileStamp.of(outcome.corrections.path)) | outcome.counts(),
                     findings=findings,
                     warnings=list(warnings),
                     note=note,
@@ -180,13 +216,19 @@ def _reaching(method: Delineator, min_height: float | None, scenes: Sequence[Sce
 
 
 def _one_pass(
-    engine: Engine, crowns: FindCrowns, folder: RunFolder, allometry: Allometry, min_height: float | None
+    engine: Engine,
+    crowns: FindCrowns,
+    folder: RunFolder,
+    allometry: Allometry,
+    min_height: float | None,
+    corrections: Corrections | None,
 ) -> Mapped:
     tiles = crowns.tiles(engine, folder.zones, buffer=CROWN_REACH_M + CONTEXT_M, all_sensors=True)
     views, exports = Views(engine.scenes, tiles), folder.exports
     more: list[Step] = [MeasureGround(exports.min_height), views.step, *exports.steps]
     sites = name_sites(engine, tiles, folder.settings, crowns, more)
-    return Mapped(engine, tiles, crowns, sites, views, sizings_of(allometry, engine.scenes), min_height)
+    corrected = CorrectedRun.of(corrections, tiles, crowns, sites) if corrections else None
+    return Mapped(engine, tiles, crowns, sites, views, sizings_of(allometry, engine.scenes), min_height, corrected)
 
 
 def _explain_missing_species(engine: Engine, classifier: Classifier) -> None:

@@ -23,6 +23,7 @@ from crownmap.engine.engine import Engine
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.stand import tree_sums
 from crownmap.inventory.stems import Sizing, no_height_note
+from crownmap.mapping.correcting import CorrectedRun
 from crownmap.mapping.cover import MapGround, MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.exports import Exports, Tallies
@@ -30,11 +31,12 @@ from crownmap.mapping.pictures import Views
 from crownmap.mapping.point_exports import TREE_ID
 from crownmap.mapping.replacing import CORRECTION_FILE, Earlier, file_hash
 from crownmap.mapping.run_record import RECORD_FILE, RunRecord
-from crownmap.mapping.sites import NamedSites, with_species
+from crownmap.mapping.sites import NamedSites, NamedTrees, with_species
 from crownmap.mapping.summary import Stand, Summary
 from crownmap.mapping.zones import Zones
 from crownmap.report.map_page import MapPage, Provenance, StandFacts
 from crownmap.report.qgis import style_by_name
+from crownmap.scene.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,28 @@ class Mapped:
     views: Views
     sizings: Mapping[str, Sizing]
     min_height: float | None
+    corrected: CorrectedRun | None
 
     def trees(self, tile: Tile) -> gpd.GeoDataFrame:
-        """A tile's crowns, but for those known to be lower than `min_height`."""
+        """A tile's crowns as corrected, but for those known to be lower than `min_height`."""
         crowns = self.engine.result(self.crowns, tile)
+        crowns = self.corrected.trees(tile, crowns) if self.corrected else crowns
         return crowns[~(crowns["height_m"] < self.min_height)] if self.min_height else crowns
+
+    def with_names(
+        self, scene: Scene, crowns: gpd.GeoDataFrame, named: NamedTrees | None
+    ) -> tuple[gpd.GeoDataFrame, NamedTrees | None]:
+        """Crowns with their species and stem columns, and `named` with their probabilities, row for row."""
+        if named and self.corrected:
+            named = self.corrected.with_added(scene, named, crowns[ID])
+        crowns = with_species(crowns, named.species if named else empty_table("species"))
+        probabilities = named.probabilities.loc[crowns[ID]] if named else pd.DataFrame()
+        names = named.naming.scientific_names if named else {}
+        if self.corrected:
+            crowns, probabilities = self.corrected.labelled(scene, crowns, probabilities)
+            names = self.corrected.names.scientific_names | names
+        crowns = crowns.join(self.sizings[scene.site].columns(crowns, probabilities, names))
+        return crowns, named and replace(named, probabilities=probabilities)
 
 
 @dataclass(frozen=True)
@@ -65,6 +84,7 @@ class RunFolder:
     correction: PathLike | bool
     zones: Zones | None
     exports: Exports
+    commands: Mapping[str, str]  # that the page offers for its corrections
 
     @property
     def _spared(self) -> list[str]:
@@ -83,6 +103,7 @@ class RunFolder:
         """Fill the folder, in place of an earlier run."""
         namings, summary = mapped.sites.namings, Summary(self.zones)
         names = {code: name for naming in namings.values() for code, name in naming.scientific_names.items()}
+        names |= mapped.corrected.names.scientific_names if mapped.corrected else {}
         spectra = pd.concat([pd.DataFrame(), *(naming.typical_reflectance() for naming in namings.values())])
         page = MapPage(names, spectra[~spectra.index.duplicated()])
         with staged(self.path) as scratch:
@@ -103,7 +124,9 @@ class RunFolder:
                 summary.write_zones(scratch / "aoi.csv")
             facts = StandFacts(record.summary, stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             pictures = mapped.views.pictures(mapped.engine)
-            page.write(scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record))
+            page.write(
+                scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record, mapped, self.commands)
+            )
             self.exports.write_points(mapped.engine, mapped.tiles, partial(_numbered, mapped, first_ids), scratch)
             earlier = Earlier.of(self.path)
             outputs = {name: file_hash(self.path / name) for name in earlier.intact.intersection(self._spared)}
@@ -134,14 +157,10 @@ def _write_trees(
         for tiles, named in mapped.sites.batches(mapped.tiles):
             scene, parts, first = tiles[0].scene, list(map(mapped.trees, tiles)), summary.whole.trees + 1
             first_ids |= dict(zip(tiles, accumulate(map(len, parts), initial=first)))
-            crowns = with_species(
-                pd.concat(parts, ignore_index=True), named.species if named else empty_table("species")
-            )
-            probabilities = named.probabilities.loc[crowns[ID]] if named else nothing
-            sizing = mapped.sizings[scene.site]
-            crowns = crowns.join(sizing.columns(crowns, probabilities, named.naming.scientific_names if named else {}))
+            crowns, named = mapped.with_names(scene, pd.concat(parts, ignore_index=True), named)
+            probabilities = named.probabilities if named else nothing
             writer.write(crowns.assign(**{TREE_ID: first + np.arange(len(crowns))}) if numbered else crowns)
-            sums = tree_sums(crowns, sizing.site_sd)
+            sums = tree_sums(crowns, mapped.sizings[scene.site].site_sd)
             summary.add([(tile, engine.result(MeasureGround(), tile)) for tile in tiles], crowns, named, sums)
             if tally := tallies.get((scene.site, scene.crs)):
                 tally.add_trees(crowns, sums, probabilities)
@@ -156,7 +175,7 @@ def _write_trees(
     return first_ids
 
 
-def _provenance(record: RunRecord) -> Provenance:
+def _provenance(record: RunRecord, mapped: Mapped, commands: Mapping[str, str]) -> Provenance:
     return Provenance(
         finished=record.finished,
         sites=record.sites,
@@ -166,6 +185,9 @@ def _provenance(record: RunRecord) -> Provenance:
         crowns_file=record.crowns_file,
         damaged_files=record.damaged_files,
         note=record.note,
+        corrections=mapped.corrected.outcome.rows() if mapped.corrected else (),
+        commands=commands,
+        departures={site: naming.departure for site, naming in mapped.sites.namings.items()},
         steps={
             "delineation": record.delineation,
             "classification": record.classification,

@@ -35,6 +35,7 @@ class RunRecord:
     inventory: Mapping[str, Any]
     species_list: FileStamp | None
     aoi: FileStamp | None
+    corrections: Mapping[str, Any] | None
     findings: Sequence[str]
     warnings: Sequence[str]
     note: str

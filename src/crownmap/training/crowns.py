@@ -1,9 +1,16 @@
 """Training a crown detector on a user's annotated plots."""
 
+import numpy as np
+
+from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.files import PathLike
+from crownmap.crowns.corrections import Corrections
 from crownmap.delineate.detector.detector import Detector
 from crownmap.mapping.placing import Crowns
+from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.scene.scene import Scene
+from crownmap.training.corrected import corrections_among, labelled_ground
 from crownmap.training.plots import annotated_plots
 
 
@@ -25,7 +32,8 @@ def train_crowns(
     inputs : path, paths, Scene or list of Scene
         The imagery and LiDAR. The model will use only the sensors that are among them.
     crowns : path, paths, GeoDataFrame or list of them, optional
-        The labels; by default those that lie beside the imagery.
+        The labels; by default those that lie beside the imagery. Of a report's `corrections.csv`, the checked areas
+        are complete labels, and the crowns that were edited elsewhere are partial ones.
     start : path, Detector or 'bundled', optional
         A model to fine-tune; by default the starting network.
     steps : int, optional
@@ -44,6 +52,25 @@ def train_crowns(
 
     if start is not None and not isinstance(start, Detector):
         start = Detector.load(None if str(start) == "bundled" else start)
-    plots = annotated_plots(as_scenes(inputs, join=False), crowns, points=True)
-    labelled = [(plot.scene, plot.boxes) for plot in plots]
-    return fit_detector(labelled, start=start, steps=steps, seed=seed, partial=partial, scored=True)
+    scenes, (saved, others), pieces = as_scenes(inputs, join=False), corrections_among(crowns), []
+    if others is not None or not saved:
+        pieces += [(plot.scene, plot.boxes, partial) for plot in annotated_plots(scenes, others, points=True)]
+    if saved:
+        pieces += _corrected(saved, aligned(scenes), alone=not pieces)
+    labelled, in_part = [piece[:2] for piece in pieces], [piece[2] for piece in pieces]
+    return fit_detector(labelled, start=start, steps=steps, seed=seed, partial=in_part, scored=True)
+
+
+def _corrected(saved: list[Corrections], scenes: list[Scene], *, alone: bool) -> list[tuple[Scene, np.ndarray, bool]]:
+    pieces = [piece for corrections in saved for piece in labelled_ground(corrections, scenes)]
+    if alone and not pieces:
+        raise CrownmapError(
+            f"{saved[0].path} has no crown to learn from. Rejections teach only within an area that is marked as "
+            "fully checked, so mark one in the report."
+        )
+    if alone and all(in_part for _, _, in_part in pieces):
+        warn(
+            "No area is marked as fully checked, so nothing shows how many trees there are, and the model may find "
+            "too many. Check a plot or two in the report."
+        )
+    return pieces

@@ -20,6 +20,7 @@ from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Scenes
 from crownmap.scene.scene import Scene
 from crownmap.score.folds import deal_folds, read_folds, spatial_blocks
+from crownmap.training.corrected import corrections_among, named_crowns
 
 
 @dataclass(frozen=True)
@@ -64,21 +65,23 @@ def listed_images(folder: Path, crowns: Sequence[Path] | None) -> list[Path]:
 
 def annotated_plots(scenes: Scenes, crowns: Crowns | None, *, points: bool = False) -> list[Plot]:
     """The scenes that have crowns, or `points` too. Without `crowns`, they are sought beside the imagery."""
-    if crowns is None:
+    saved, crowns = corrections_among(crowns)
+    if crowns is None and not saved:
         folders = [path for path in scenes.folders if find_files(path, CROWN_SUFFIXES, quiet=True)]
         sidecars = [file for s in scenes if (file := s.sources[0].path.with_suffix(".xml")).exists()]
         crowns = beside(scenes, "ITC") or folders or sidecars
         if not crowns:
             raise CrownmapError("No crowns were found beside the imagery. Name their file with --crowns.")
     read = as_label_tables if points else as_grown_tables
-    tables = [without_repeats(table, ID) for table in read(crowns, scenes)]
+    tables = [without_repeats(table, ID) for table in ([] if crowns is None else read(crowns, scenes))]
     tables = [table[table["review"] != "rejected"] if "review" in table else table for table in tables]
-    if not any(map(len, tables)):
+    placed = named_crowns(saved, scenes) + ([place_crowns(tables, scenes)] if any(map(len, tables)) else [])
+    if not any(len(own) for parts in placed for own in parts):
         raise CrownmapError("The crown files hold no crowns, so there is nothing to learn from.")
     # Our own crowns lie in the frame of the aligned sensors. Others were drawn on an image as it is stored.
     read_as = aligned(scenes) if all("top_x" in table for table in tables) else scenes
-    plots = [Plot(*pair) for pair in zip(read_as, place_crowns(tables, scenes))]
-    if bare := [plot.scene.name for plot in plots if plot.crowns.empty]:
+    plots = [Plot(scene, pd.concat(parts, ignore_index=len(parts) > 1)) for scene, *parts in zip(read_as, *placed)]
+    if tables and (bare := [plot.scene.name for plot in plots if plot.crowns.empty]):
         warn(f"{len(bare)} of {len(plots)} plots have no crowns and are left out, not taken as treeless: {some(bare)}.")
     return [plot for plot in plots if len(plot.crowns)]
 

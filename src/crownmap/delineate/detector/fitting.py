@@ -37,12 +37,13 @@ def fit_detector(
     start: Detector | None = None,
     steps: int | None = None,
     seed: int = 0,
-    partial: bool = False,
+    partial: bool | Sequence[bool] = False,
     scored: bool = False,
 ) -> Detector:
     """Train on scenes and their boxes, of which those with no extent are points, from `start` or the starting network.
 
-    With `partial`, canopy outside the labels is unknown. With `scored`, some labels join only after they are scored.
+    With `partial`, for all plots or for each, canopy outside the labels is unknown. With `scored`, some labels join
+    only after they are scored.
     """
     require_extra("train", "Training a crown detector", "torch", "onnx")
     from crownmap.delineate.detector.calibration import calibrate, held_out_score, with_open_ground
@@ -51,7 +52,8 @@ def fit_detector(
     steps = (TUNING_STEPS if start else FRESH_STEPS) if steps is None else steps
     if steps < 1:
         raise CrownmapError(f"Training needs at least one step, not {steps}.")
-    examples = [one for plot in track(plots, "Reading plots") for one in examples_from(*plot, complete=not partial)]
+    reading = zip(track(plots, "Reading plots"), np.broadcast_to(partial, len(plots)))
+    examples = [one for plot, in_part in reading for one in examples_from(*plot, complete=not in_part)]
     if not examples:
         raise CrownmapError("No crown lies on the imagery, so there is nothing to train on. Check their CRS.")
     origin = start.model if start else read_model(PRETRAINED, "pretraining")
@@ -68,9 +70,9 @@ def fit_detector(
         steps=steps,
         seed=seed,
     )
-    if partial:
+    if np.any(partial):
         graph = network.to_graph()
-        examples = [with_open_ground(graph, example) for example in examples]
+        examples = [one if one.labels.complete else with_open_ground(graph, one) for one in examples]
     simulated = _simulated(examples, steps, seed)
     held, apart = _held_out(examples, inherited) if scored else (np.zeros(len(examples), bool), False)
     first = [example for example, is_held in zip(examples, held) if not is_held]

@@ -1,0 +1,138 @@
+"""Reading the `corrections.csv` that a report saves.
+
+A row is a crown with what the user said of it, or an area in which every crown was checked. Version 1 has the first six
+columns only. Later rows of the same id and place add to earlier ones, so that one file holds several rounds.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from crownmap.base.crs import canonical
+from crownmap.base.errors import CrownmapError
+from crownmap.base.files import PathLike
+from crownmap.base.tables import TABLE_SUFFIXES, Table, column_key, read_table
+from crownmap.crowns.columns import ID
+from crownmap.crowns.field_words import DEAD, LIVE, life_of, non_answers
+
+COLUMNS = (ID, "taxonID", "scientificName", "review", "epsg", "WKT", "plantStatus", "plot", "mapped_WKT")
+_FIRST_VERSION = set(COLUMNS[:6])
+_REVIEWS = ("confirmed", "renamed", "rejected", "drawn", "resized", "marked", "kept", "checked")
+_TYPED = {"notatree": "rejected", "dead": "marked", "": "marked"}  # as one might write in a spreadsheet
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """`rows` are the file's, by line, and `edit_of_row` gives each one's place in `edits`.
+
+    `edits` has a row for each tree or area: its id, `crs` ('' for none) and `plot`; its `shape` now and the one it was
+    `mapped` with; the user's `taxonID`, `scientificName` and `plantStatus`, or ''; and whether it is an `area`,
+    `rejected`, `drawn`, `reshaped` (drawn or resized), or `edited` at all. The others only stood near an edit, or
+    in an area.
+    """
+
+    path: Path
+    rows: pd.DataFrame
+    edit_of_row: np.ndarray
+    edits: pd.DataFrame
+
+
+def read_corrections(path: PathLike) -> Corrections:
+    """Read a saved file, also after a spreadsheet has saved it again."""
+    table = _read(path)
+    rows = pd.DataFrame({name: table.text(name) for name in COLUMNS}).assign(review=_reviews(table))
+    life = life_of(rows["plantStatus"].mask(table.text("review").map(column_key) == DEAD, DEAD))
+    table.refuse("plantStatus", ~life.isin(["", LIVE, DEAD]), "is not understood. Write Live or Dead, or nothing")
+    rows = rows.assign(plantStatus=life.astype(str).str.capitalize())
+    for name in ("taxonID", "scientificName"):
+        rows[name] = rows[name].mask(non_answers(rows[name]) != "", "")
+    named, resized = (rows["taxonID"] != "") | (rows["scientificName"] != ""), rows["mapped_WKT"] != ""
+    silent = ~named & ~resized & (rows["plantStatus"] == "")
+    table.refuse("review", (table.text("review") == "") & silent, f"is missing. Write one of {', '.join(_REVIEWS)}")
+    shapes, before = _shapes(table, "WKT", required=True), _shapes(table, "mapped_WKT", required=False)
+    codes = table.numbers("epsg").fillna(0)
+    said = rows[[ID, "plot", "taxonID", "scientificName", "plantStatus"]].assign(
+        crs=_systems(table, codes),
+        shape=shapes,
+        mapped=np.where(resized, before, shapes),
+        area=rows["review"] == "checked",
+        rejected=rows["review"] == "rejected",
+        drawn=rows["review"] == "drawn",
+        reshaped=resized | rows["review"].isin(["drawn", "resized"]),
+        edited=(rows["review"] != "kept") | ~silent,
+    )
+    rows["epsg"] = codes.astype(int).astype(str).mask(codes == 0, "")
+    return Corrections(table.path, rows, *_merged(said))
+
+
+def is_corrections(path: Path) -> bool:
+    """Whether a file that was given as crowns is a report's corrections."""
+    if path.suffix.lower() not in TABLE_SUFFIXES or not path.is_file():
+        return False
+    try:
+        table = _read(path)
+    except CrownmapError:  # crowns in another form, which their own reader will judge
+        return False
+    return "mapped_WKT" in table or set(table.cells) == _FIRST_VERSION
+
+
+def _read(path: PathLike) -> Table:
+    return read_table(path, {"review": (), "WKT": ()}, dict.fromkeys(COLUMNS, ()))
+
+
+def _reviews(table: Table) -> pd.Series:
+    reviews = table.text("review").map(column_key).replace(_TYPED).astype(str)
+    table.refuse("review", ~reviews.isin(_REVIEWS), f"is not understood. Write one of {', '.join(_REVIEWS)}")
+    return reviews
+
+
+def _shapes(table: Table, column: str, *, required: bool) -> np.ndarray:
+    text = table.text(column, required=required)
+    shapes = shapely.force_2d(shapely.from_wkt(text.to_numpy(object), on_invalid="ignore"))
+    solid = (shapely.get_dimensions(shapes) == 2) & np.isfinite(shapely.length(shapes))
+    shapes[~solid] = None
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    table.refuse(column, (text != "") & ~(shapely.area(shapes) > 0), "is not a polygon in WKT. Delete the row")
+    return shapes
+
+
+def _systems(table: Table, codes: pd.Series) -> pd.Series:
+    systems = {0.0: ""}
+    for code in set(codes) - {0.0}:
+        try:
+            systems[code] = canonical(f"EPSG:{code:.10g}") or ""
+        except CrownmapError:
+            table.refuse("epsg", codes == code, "is no EPSG code. Give one such as 32617")
+    return codes.map(systems).astype(str)
+
+
+def _merged(said: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each row's place among the edits, and those."""
+    edits: list[dict] = []
+    places, by_id = [], {}  # type: ignore[var-annotated]
+    for row in said.to_dict("records"):
+        namesakes = by_id.setdefault((row[ID], row["crs"] or row["plot"]), []) if row[ID] and not row["area"] else []
+        place = next((own for own in namesakes if _continues(edits[own], row)), len(edits))
+        if place == len(edits):
+            namesakes.append(place)
+            edits.append(row)
+        elif row["edited"]:
+            edits[place] = _updated(edits[place], row)
+        places.append(place)
+    return np.array(places, int), pd.DataFrame(edits, columns=said.columns).astype(said.dtypes)
+
+
+def _continues(earlier: dict, later: dict) -> bool:
+    """A crown that is drawn where one was rejected is a new one."""
+    return not (earlier["rejected"] and later["drawn"]) and earlier["shape"].intersection(later["mapped"]).area > 0
+
+
+def _updated(earlier: dict, later: dict) -> dict:
+    changed = ["rejected", "edited"]
+    changed += ["taxonID", "scientificName"] * bool(later["taxonID"] or later["scientificName"])
+    changed += ["plantStatus"] * bool(later["plantStatus"]) + ["shape", "reshaped"] * bool(later["reshaped"])
+    return earlier | {name: later[name] for name in changed}

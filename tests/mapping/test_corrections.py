@@ -1,0 +1,262 @@
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import laspy
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from corrected import row, save
+from helpers import assert_same_trees, crowns_in, read_raster
+from PIL import Image
+from shapely import box
+from shapely.affinity import scale, translate
+
+from crownmap import CrownmapError, CrownmapWarning, adapt, map_trees, open_scenes, train_crowns
+from crownmap.base.errors import collected_warnings
+from crownmap.crowns.corrections import read_corrections
+from crownmap.crowns.probabilities import read_probabilities
+from crownmap.mapping.edits import Fit, edits_on
+from crownmap.mapping.reporting import write_report
+from crownmap.report.map_page import MapPage
+from crownmap.training.corrected import labelled_ground
+
+FORMATS = Path(__file__).parents[1] / "formats"
+OPTIONS = {"method": "silva2016", "workers": 1}
+
+
+@dataclass
+class Corrected:
+    before: gpd.GeoDataFrame
+    after: gpd.GeoDataFrame
+    ids: dict
+    file: Path
+    plain: Path
+    out: Path
+    record: dict
+
+
+@pytest.fixture(scope="module")
+def corrected(small, tmp_path_factory):
+    root = tmp_path_factory.mktemp("corrected")
+    map_trees(small.folder, root / "plain", **OPTIONS)
+    before = crowns_in(root / "plain/crowns.gpkg").set_index("indvdID")
+    pines = before[(before["leaf_type"] == "conifer") & ~before["at_edge"] & ~before["is_dead"]].index
+    ids = dict(zip(["renamed", "new", "genus", "dead", "rejected", "resized"], pines))
+    shape, epsg = {name: before.geometry[own] for name, own in ids.items()}, before.crs.to_epsg()
+    rows = [
+        row(shape["renamed"], "renamed", "red maple"),
+        row(shape["new"], "renamed", "Nothofagus obliqua", scientificName="Nothofagus obliqua"),
+        row(shape["genus"], "renamed", "Quercus"),
+        row(shape["dead"], "marked", plantStatus="Dead"),
+        row(shape["rejected"], "rejected"),
+        row(scale(shape["resized"], 2, 2), "resized", mapped=shape["resized"]),
+        row(scale(shape["rejected"], 0.5, 0.5), "drawn", "PIPA2"),
+        row(translate(shape["renamed"], 500), "renamed", "ACRU"),
+    ]
+    file = save(root / "corrections.csv", *(own | {"epsg": epsg} for own in rows))
+    with pytest.warns(CrownmapWarning, match="1 of the 8 corrections .* fit no tree .*: line 9"):
+        record = map_trees(small.folder, root / "out", corrections=file, grid=20, export="points", **OPTIONS)
+    after = crowns_in(root / "out/crowns.gpkg").set_index("indvdID")
+    (ids["drawn"],) = after.index.difference(before.index)
+    return Corrected(before, after, ids, file, root / "plain", root / "out", record)
+
+
+@pytest.fixture
+def page(monkeypatch):
+    """What the next report is given."""
+    seen, add, write = {"crowns": []}, MapPage.add, MapPage.write
+
+    def adding(self, view, crowns, *rest):
+        seen["crowns"].append(crowns)
+        return add(self, view, crowns, *rest)
+
+    def writing(self, *arguments):
+        seen["stand"], seen["made"] = arguments[-2:]
+        return write(self, *arguments)
+
+    monkeypatch.setattr(MapPage, "add", adding)
+    monkeypatch.setattr(MapPage, "write", writing)
+    return seen
+
+
+def test_names_and_statuses_are_the_users(corrected):
+    trees = {name: corrected.after.loc[own] for name, own in corrected.ids.items() if name != "rejected"}
+    columns = ["name", "rank", "taxonID", "probability", "leaf_type", "taxa_set", "user_label"]
+    assert list(trees["renamed"][columns]) == ["Acer rubrum", "species", "ACRU", 1, "broadleaf", "ACRU", True]
+    assert list(trees["new"][["name", "taxonID", "genus"]]) == ["Nothofagus obliqua"] * 2 + ["Nothofagus"]
+    assert list(trees["genus"][["name", "rank", "genus_probability"]]) == ["Quercus", "genus", 1]
+    assert trees["genus"]["scientificName"].startswith("Quercus")
+    assert list(trees["dead"][["is_dead", "dead_probability", "user_label"]]) == [True, 1, False]
+    assert corrected.after["user_label"].sum() == 4
+    assert trees["renamed"]["biomass_kg"] != corrected.before["biomass_kg"][corrected.ids["renamed"]]
+
+
+def test_crowns_go_come_and_grow_and_the_rest_stay(corrected):
+    before, after, ids = corrected.before, corrected.after, corrected.ids
+    assert ids["rejected"] not in after.index
+    assert after["area_m2"][ids["resized"]] == pytest.approx(4 * before["area_m2"][ids["resized"]])
+    assert after["dbh_cm"][ids["resized"]] > before["dbh_cm"][ids["resized"]]
+    assert after["height_m"][ids["drawn"]] == pytest.approx(before["height_m"][ids["rejected"]], abs=1)
+    assert after["sensors"][ids["drawn"]] == before["sensors"][ids["rejected"]]
+    rest = before.index.difference(ids.values())
+    pd.testing.assert_frame_equal(after.loc[rest, before.columns], before.loc[rest])
+    counts = {name: corrected.record["corrections"][name] for name in ("named", "removed", "added", "resized")}
+    assert counts == {"named": 4, "removed": 1, "added": 1, "resized": 1}
+
+
+def test_every_output_agrees(corrected):
+    after, out, summary = corrected.after, corrected.out, corrected.record["summary"]
+    chances, living = read_probabilities(out / "probabilities.csv"), after[~after["is_dead"]]
+    assert chances.idxmax(axis=1).to_dict() == after["taxonID"].to_dict()
+    taxa = pd.read_csv(out / "species.csv").set_index("taxonID")
+    assert list(taxa.loc["Nothofagus obliqua", ["expected_trees", "named_trees"]]) == [1, 1]
+    np.testing.assert_allclose(taxa["share"], chances.loc[living.index].mean()[taxa.index], atol=1e-4)
+    assert (summary["trees"], summary["dead_trees"]) == (len(after), after["is_dead"].sum())
+    assert summary["carbon_t_ha"] == pytest.approx(living["carbon_kg"].sum() / 1000 / summary["mapped_ha"], rel=0.01)
+    with rasterio.open(out / "grid.tif") as grid:
+        bands = dict(zip(grid.descriptions, grid.read()))
+    assert np.nansum(bands["trees_per_ha"] * bands["mapped_ha"]) == pytest.approx(len(after), abs=0.01)
+    points, drawn = laspy.read(next((out / "points").iterdir())), after.loc[corrected.ids["drawn"]]
+    own = points["treeID"] == drawn["treeID"]
+    assert drawn.geometry.contains(gpd.points_from_xy([np.mean(points.x[own])], [np.mean(points.y[own])])[0])
+
+
+def test_tiles_change_nothing_and_a_run_without_them_says_so(small, corrected, tmp_path):
+    map_trees(small.folder, tmp_path, corrections=corrected.file, tile_size=20, **OPTIONS)
+    assert_same_trees(crowns_in(tmp_path / "crowns.gpkg"), corrected.after.reset_index())
+    with pytest.warns(CrownmapWarning, match="had --corrections .* and this one has none"):
+        map_trees(small.folder, tmp_path, tile_size=20, **OPTIONS)
+
+
+def test_they_fit_another_method_and_a_second_round_adds_to_them(small, corrected, tmp_path, page):
+    options = {"method": "dalponte2016", "workers": 1}
+    map_trees(small.folder, tmp_path / "out", corrections=corrected.file, **options)
+    crowns = crowns_in(tmp_path / "out/crowns.gpkg")
+    (maple,) = crowns[crowns["user_label"] & (crowns["taxonID"] == "ACRU")].itertuples()
+    assert maple.geometry.contains(corrected.after.geometry[corrected.ids["renamed"]].centroid)
+    later = row(maple.geometry, "marked", id=maple.indvdID, plantStatus="Dead", epsg=crowns.crs.to_epsg())
+    file = save(tmp_path / "second.csv", *page["made"].corrections, later)
+    record = map_trees(small.folder, tmp_path / "out", corrections=file, **options)
+    again = crowns_in(tmp_path / "out/crowns.gpkg").set_index("indvdID")
+    assert list(again.index) == list(crowns["indvdID"])
+    assert list(again.loc[maple.indvdID, ["taxonID", "is_dead"]]) == ["ACRU", True]
+    assert record["corrections"]["fit_no_tree"] == 1
+
+
+def test_a_report_shows_what_the_run_does(small, corrected, tmp_path, page):
+    files = {"probabilities": corrected.plain / "probabilities.csv", "corrections": corrected.file}
+    write_report(small.folder, corrected.plain / "crowns.gpkg", tmp_path / "r.html", **files)
+    shown, columns = pd.concat(page["crowns"]).set_index("indvdID").sort_index(), ["name", "height_m", "area_m2"]
+    pd.testing.assert_frame_equal(shown[columns], corrected.after[columns], check_dtype=False, check_index_type=False)
+    # A run names a resized crown anew, and a report does not.
+    stems = (table["carbon_kg"].drop(corrected.ids["resized"]) for table in (shown, corrected.after))
+    np.testing.assert_allclose(*stems, rtol=0.001)
+    assert page["stand"].figures["trees"] == len(corrected.after)
+    assert page["stand"].taxa["named_trees"]["Nothofagus obliqua"] == 1
+
+
+@pytest.mark.parametrize("crowns", ["run-1", "truth"])
+def test_the_first_version_applies_to_older_and_foreign_crowns(small, tmp_path, page, crowns):
+    file = FORMATS / "run-1/crowns.gpkg" if crowns == "run-1" else small.truth
+    write_report(small.folder, file, tmp_path / "r.html", corrections=FORMATS / "corrections-1.csv")
+    shown = pd.concat(page["crowns"])
+    assert len(shown) == len(crowns_in(file)) - 1
+    assert sorted(shown["name"][shown["user_label"].fillna(False)]) == ["Acer rubrum", "Pinus palustris"]
+    assert shown["name"].notna().all()
+
+
+def test_without_species_a_label_names_its_tree_and_shares_stay_by_leaf_type(small, corrected, tmp_path):
+    map_trees(small.folder, tmp_path, corrections=corrected.file, species=False, **OPTIONS)
+    crowns = crowns_in(tmp_path / "crowns.gpkg").set_index("indvdID")
+    assert list(crowns.loc[corrected.ids["renamed"], ["name", "leaf_type"]]) == ["Acer rubrum", "broadleaf"]
+    assert set(pd.read_csv(tmp_path / "species.csv")["taxonID"]) == {"conifer", "broadleaf"}
+
+
+def fitted(tmp_path, scene, crowns, *rows):
+    """Rows and crowns are boxes in metres from the scene's corner."""
+    crowns = gpd.GeoDataFrame({"indvdID": list(crowns)}, geometry=[box(*own) for own in crowns.values()])
+    (edits,) = edits_on(read_corrections(save(tmp_path / "c.csv", *(own | {"epsg": ""} for own in rows))), [scene])
+    return Fit.of(edits, crowns)
+
+
+@pytest.fixture
+def pictures(small, tmp_path):
+    for name in "ab":
+        Image.fromarray(read_raster(small.files["rgb"])[0].transpose(1, 2, 0)).save(tmp_path / f"{name}.png")
+    return open_scenes([tmp_path / "a.png", tmp_path / "b.png"], resolution=0.1)
+
+
+def test_a_checked_area_holds_exactly_its_listed_trees(tmp_path, pictures):
+    crowns = {"same": (1, 1, 5, 5), "surplus": (10, 10, 14, 14), "outside": (19, 1, 25, 5)}
+    rows = [row(box(0, 0, 20, 20), "checked"), row(box(1, 1, 5, 5.5), "kept"), row(box(6, 6, 9, 9), "kept")]
+    fit = fitted(tmp_path, pictures[0], crowns, *rows, row(box(18, 12, 26, 18), "kept"))
+    assert (fit.gone, list(fit.added.geometry)) == ({"surplus"}, [box(6, 6, 9, 9)])
+
+
+def test_an_edit_never_lands_on_a_neighbour_that_was_kept(tmp_path, pictures):
+    rows = row(box(1, 1, 5, 5), "kept"), row(box(2, 1, 6, 5), "rejected"), row(box(1, 1, 5, 4), "drawn")
+    fit = fitted(tmp_path, pictures[0], {"true": (1, 1, 5, 5)}, *rows)
+    assert (fit.gone, len(fit.added)) == (set(), 1)
+
+
+def test_a_plain_pictures_edits_never_land_on_another_in_its_place(tmp_path, pictures):
+    rows = [row(box(1, 1, 5, 5), "drawn", epsg="", plot=name) for name in ("a", "another")]
+    placed = edits_on(read_corrections(save(tmp_path / "c.csv", *rows)), pictures)
+    assert [list(own["plot"]) for own in placed] == [["a"], []]
+
+
+def test_mistakes_get_one_message(small, corrected, tmp_path):
+    shape, options = corrected.before.geometry.iloc[0], OPTIONS | {"out": tmp_path / "out"}
+    with pytest.raises(CrownmapError, match="--corrections, with an s"):
+        map_trees(small.folder, correction=corrected.file, **options)
+    with pytest.raises(CrownmapError, match=r"Nothing in .* lies on"):
+        map_trees(small.folder, corrections=save(tmp_path / "c.csv", row(box(0, 0, 4, 4), "rejected")), **options)
+    half_changed = save(tmp_path / "c.csv", row(shape, "renamed", "ACRU", scientificName="Pinus palustris"))
+    with pytest.raises(CrownmapError, match="ACRU, which is Acer rubrum, and the scientificName Pinus palustris"):
+        map_trees(small.files["chm"], corrections=half_changed, **options)
+    with collected_warnings() as warnings:
+        typo = save(tmp_path / "c.csv", row(shape, "renamed", "Acer rubrun"))
+        map_trees(small.files["chm"], corrections=typo, **options)
+    assert any("the nearest name is Acer rubrum. It is taken as a new species" in text for text in warnings)
+
+
+def test_checked_areas_are_complete_labels_and_other_edits_partial(small):
+    corrections = read_corrections(FORMATS / "corrections-2.csv")
+    edits, (scene,) = corrections.edits, open_scenes(small.folder)
+    (area, inside, first), (whole, outside, second) = labelled_ground(corrections, [scene])
+    checked = edits["shape"][edits["area"]].item()
+    assert (area.bounds, first, whole.bounds, second) == (checked.bounds, False, scene.bounds, True)
+    trees = edits[~edits["area"] & ~edits["rejected"]]
+    assert len(inside) == sum(checked.intersects(own) for own in trees["shape"])
+    assert len(outside) == sum(not checked.contains(own.centroid) for own in trees["shape"][trees["edited"]]) > 0
+
+
+def test_rejections_alone_teach_nothing(small, corrected, tmp_path):
+    file = save(tmp_path / "c.csv", row(corrected.before.geometry.iloc[0], "rejected"))
+    with pytest.raises(CrownmapError, match="Rejections teach only within an area"):
+        train_crowns(small.folder, crowns=file)
+
+
+def test_the_first_version_still_adapts(small):
+    assert adapt(small.folder, FORMATS / "corrections-1.csv").manifest.labelled == ["ACRU", "PIPA2"]
+
+
+def test_the_commands_that_the_page_offers_work(small, tmp_path, page, cli, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "corrections.csv").write_bytes((FORMATS / "corrections-2.csv").read_bytes())
+    inputs = small.files["rgb"], small.files["chm"]
+    cli("run", *inputs, "--out", "my map", "--method", "silva2016", "--site", "the site", "--min-height", 3)
+    commands = {
+        use: [shlex.split(line)[1:] for line in text.splitlines()] for use, text in page["made"].commands.items()
+    }
+    for line in (*commands["apply"], *commands["adapt"], [*commands["train"][0], "--steps", 2], commands["train"][1]):
+        cli(*line)
+    record = json.loads((tmp_path / "my map/run.json").read_text())
+    assert (record["sites"], record["inventory"]["min_height"]) == (["the site"], 3)
+    assert (record["delineation"]["method"], record["corrections"]["resized"] > 0) == ("detector", True)
+    assert "--from" in page["made"].commands["train"] and "tuned-2.model" in page["made"].commands["train"]
