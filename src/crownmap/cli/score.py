@@ -28,7 +28,7 @@ def crowns(
     predicted: Predicted,
     truth: Truth,
     plots: Annotated[
-        list[Path] | None, Option(metavar="INPUT", help="The imagery whose files are the plots; optional for points.")
+        list[str] | None, Option(metavar="INPUT", help="The imagery whose files are the plots; optional for points.")
     ] = None,
     protocol: Annotated[str, Option(metavar="NAME", help="rules or organisers.")] = "rules",
     within: Within = None,

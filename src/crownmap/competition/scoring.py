@@ -15,7 +15,7 @@ from crownmap.base.tables import TABLE_SUFFIXES, read_table
 from crownmap.crowns.labels import read_label_rows
 from crownmap.crowns.probabilities import read_probabilities
 from crownmap.crowns.reading import TAXON_NAMES, read_crowns
-from crownmap.crowns.table import ID, boxes_of, without_repeats
+from crownmap.crowns.table import ID, boxes_of, rows_of, without_repeats
 from crownmap.flora.taxonomy import one_spelling
 from crownmap.mapping.placing import Crowns, as_crown_tables, gathered, place_crowns
 from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxes
@@ -188,7 +188,7 @@ def score_species(
 
 def _true_taxa(path: PathLike) -> pd.DataFrame:
     is_table = Path(path).suffix.lower() in TABLE_SUFFIXES
-    rows = read_label_rows(path) if is_table else pd.concat(map(pd.DataFrame, read_crowns(path)))
+    rows = read_label_rows(path) if is_table else rows_of(read_crowns(path))
     rows = rows.reindex(columns=[ID, "taxonID", "siteID"]).astype("string").fillna("").astype(str)
     labelled = rows["taxonID"] != ""
     if not labelled.any():

@@ -17,6 +17,7 @@ from crownmap.crowns.corrections import Corrections
 from crownmap.crowns.table import crown_table
 from crownmap.engine.engine import Engine
 from crownmap.engine.tiles import Tile
+from crownmap.flora.taxa import taxon_of
 from crownmap.flora.taxonomy import OTHER
 from crownmap.inventory.allometry import load_allometry
 from crownmap.mapping.aligning import align_sensors
@@ -47,7 +48,8 @@ class CorrectedRun:
     def of(
         cls, corrections: Corrections, tiles: Sequence[Tile], found: FindCrowns, sites: NamedSites
     ) -> "CorrectedRun":
-        engine, fits, added, named = sites.engine, {}, {}, {}
+        engine, fits, named = sites.engine, {}, {}
+        added: dict[Tile, gpd.GeoDataFrame] = {}
         for scene, edits in zip(engine.scenes, edits_on(corrections, engine.scenes)):
             if edits.empty or not (own := [tile for tile in tiles if _key(tile.scene) == _key(scene)]):
                 continue
@@ -141,7 +143,8 @@ def corrected_crowns(
     engine.read_points()
     align_sensors(engine, None)
     codes = [*chances.columns, *(code for _, own in placed if "taxonID" in own for code in own["taxonID"].dropna())]
-    classes = {code: "" for code in codes if code not in ("", OTHER)} | dict(scientific_names)
+    taxa = {code: taxon_of(code) for code in dict.fromkeys(codes) if code not in ("", OTHER)}
+    classes = {code: taxon.name if taxon else "" for code, taxon in taxa.items()} | dict(scientific_names)
     names, sizings = UserNames.of(corrections.edits, classes), sizings_of(load_allometry(), engine.scenes)
     placed, fits, corrected = [(given, own) for given, own in placed if engine.now(given).sources], [], []
     for (given, crowns), edits in zip(placed, edits_on(corrections, [given for given, _ in placed])):
@@ -164,7 +167,7 @@ def _with_answers(crowns: gpd.GeoDataFrame, scientific_names: Mapping[str, str])
     if "name" not in ours:
         codes = pd.Series(crowns.get("taxonID"), crowns.index, "string").replace("", None)
         name = codes.map(lambda code: taxon_label(code, scientific_names), na_action="ignore")
-        ours = ours.assign(taxonID=codes, name=name, rank=np.where(codes.notna(), "species", None))
+        ours = ours.assign(taxonID=codes, name=name, rank=codes.mask(codes.notna(), "species"))
     return keep_own_columns(crowns, names_of("species")).assign(**dict(conformed(ours, "species").items()))
 
 

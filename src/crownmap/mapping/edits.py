@@ -1,7 +1,8 @@
 """Finding the trees that a user's corrections are about. They are found by place, since ids change with the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -13,6 +14,7 @@ from crownmap.classify.features import MAX_CROWN_M
 from crownmap.crowns.columns import ID
 from crownmap.crowns.corrections import Corrections
 from crownmap.crowns.table import boxes_of, position_ids
+from crownmap.engine.keys import FileStamp
 from crownmap.scene.scene import Scene
 from crownmap.score.boxes import iou
 from crownmap.score.matching import MATCH_IOU, touching_pairs
@@ -167,6 +169,10 @@ class Outcome:
             "resized": self.resized,
             "fit_no_tree": len(self._unfit),
         }
+
+    def record(self) -> dict[str, Any]:
+        """What `run.json` says of the file and its effect."""
+        return asdict(FileStamp.of(self.corrections.path)) | self.counts()
 
     def in_words(self) -> str:
         done = [f"{count:,} {name.replace('_', ' ')}" for name, count in self.counts().items() if count]

@@ -50,7 +50,7 @@ def write_report(
     with collected_warnings() as warnings:
         edits = read_corrections(corrections) if corrections else None
         scenes, classifier = as_scenes(inputs), load_classifier(model)
-        placed = list(zip(scenes, place_crowns(as_crown_tables(crowns, scenes), scenes)))
+        placed: Placed = list(zip(scenes, place_crowns(as_crown_tables(crowns, scenes), scenes)))
         chances = read_probabilities(probabilities) if probabilities else pd.DataFrame()
         names, outcome = classifier.scientific_names | _own_names(placed), None
         options = {"--crowns": crowns, "--probabilities": probabilities, "--model": model, "--out": out}

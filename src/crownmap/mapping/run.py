@@ -188,7 +188,7 @@ def map_trees(
                     },
                     species_list=FileStamp.of(Path(species_list)) if species_list else None,
                     aoi=FileStamp.of(Path(aoi)) if aoi else None,
-                    corrections=outcome and asdict(FileStamp.of(outcome.corrections.path)) | outcome.counts(),
+                    corrections=outcome.record() if outcome else None,
                     findings=findings,
                     warnings=list(warnings),
                     note=note,

@@ -35,7 +35,7 @@ def corrections_among(crowns: Crowns | None) -> tuple[list[Corrections], Crowns 
 
 def named_crowns(files: Sequence[Corrections], scenes: Sequence[Scene]) -> list[list[gpd.GeoDataFrame]]:
     """For each file and scene, the crowns that the user edited and did not reject, with their labels."""
-    tables = []
+    tables: list[list[gpd.GeoDataFrame]] = []
     for corrections in files:
         placed = edits_on(corrections, scenes)
         _warn_of_misses(corrections, placed)

@@ -16,7 +16,7 @@ from crownmap.classify.methods import new_classifier
 from crownmap.classify.samples import Samples, concatenated
 from crownmap.classify.settings import SpeciesSettings
 from crownmap.crowns.labels import read_label_rows, tree_labels
-from crownmap.crowns.table import ID
+from crownmap.crowns.table import ID, rows_of
 from crownmap.delineate.methods import delineator
 from crownmap.mapping.placing import Crowns
 from crownmap.scene.alignment import aligned
@@ -145,7 +145,7 @@ def _canopy_around(plots: Sequence[Plot], wavelengths: np.ndarray) -> Samples:
 
 def plot_labels(plots: Sequence[Plot], labels: Paths | None) -> pd.DataFrame:
     """The label of each tree: from `labels`, else the crowns' own columns, else the competition's field table."""
-    rows = pd.concat([pd.DataFrame(plot.crowns) for plot in plots])
+    rows = rows_of([plot.crowns for plot in plots])
     ids = set(rows[ID])
     if not labels and not {"taxonID", "scientificName"} & set(rows):
         labels = beside([plot.scene for plot in plots], "Field/train_data.csv")
