@@ -82,10 +82,8 @@ def cli(capsys):
 
 @pytest.fixture
 def neon(monkeypatch):
-    from neonutilities.helper_mods import api_helpers
-
     with loopback_server(server := Neon()) as server.address:
         monkeypatch.setenv("NEON_API_URL", f"{server.address}/")
-        monkeypatch.setattr(api_helpers, "baseurl", f"{server.address}/")
+        monkeypatch.delenv("CROWNMAP_ONLINE", raising=False)
         monkeypatch.setenv("NEON_TOKEN", TOKEN)
         yield server

@@ -70,13 +70,14 @@ def assert_same_trees(first, second):
 
 @contextmanager
 def loopback_server(answer):
-    """Serve `answer(path, headers) -> (status, body)` on 127.0.0.1, and yield the address."""
+    """Serve `answer(path, headers) -> (status, body)`, perhaps with headers too, on 127.0.0.1. Yield the address."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body = answer(self.path, self.headers)
+            status, body, *more = answer(self.path, self.headers)
             self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
+            for name, value in ({"Content-Length": len(body)} | dict(*more)).items():
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
 

@@ -1,6 +1,8 @@
-"""NEON's API, as the source of neonutilities 2.0 uses it."""
+"""NEON's API, as its documentation and the source of neonutilities and geoNEON describe it."""
 
+import hashlib
 import json
+import zlib
 
 TOKEN = "secret-token"
 MAPPING = (
@@ -19,43 +21,66 @@ OFFERED = {
         "NEON.OSBS.vst_apparentindividual.2019-04.basic.csv": MEASURED.encode(),
     },
 }
+TREE = "neon-aop-products/2019/FullSite/D03/2019_OSBS_5/L3/DiscreteLidar"
+
+
+def position(easting, zone=17):
+    return {
+        "locationUtmEasting": easting,
+        "locationUtmNorthing": 3284500.0,
+        "locationUtmZone": zone,
+        "locationUtmHemisphere": "N",
+    }
+
+
+def checksum(kind, content):
+    import google_crc32c
+
+    if kind == "md5":
+        return hashlib.md5(content).hexdigest()
+    return f"{(google_crc32c.value if kind == 'crc32c' else zlib.crc32)(content):x}"
 
 
 class Neon:
+    """`trouble` holds, by a part of a path, the answers that come before the true one."""
+
     def __init__(self):
-        self.address, self.downloads, self.garbled = "", [], ""
+        self.address, self.requests, self.downloads, self.trouble = "", [], [], {}
+        self.site, self.zone, self.offered, self.checksum, self.history = "OSBS", 17, OFFERED, "crc32c", []
 
     def __call__(self, path, headers):
+        self.requests.append((path, headers))
+        for part, answers in self.trouble.items():
+            if part in path and answers:
+                return answers.pop(0)
         kind, *rest = path.partition("?")[0].strip("/").split("/")
-        if kind == "bucket":
+        if kind == "neon-aop-products":
             self.downloads.append(rest[-1])
-            content = OFFERED[rest[0]][rest[-1]]
-            return 200, content[::-1] if self.garbled and self.garbled in rest[-1] else content
+            return 200, self.offered[rest[-2]][rest[-1]]
         if kind == "data" and headers["X-API-Token"] != TOKEN:
             return 403, b"{}"
-        return 200, json.dumps({"data": getattr(self, kind)(*rest)}).encode()
+        data = getattr(self, kind)(*rest)
+        if self.history and "history=true" in path:
+            data["locationHistory"] = self.history
+        return 200, json.dumps({"data": data}).encode()
 
     def products(self, code):
-        return {"siteCodes": [{"siteCode": "OSBS", "availableMonths": ["2019-04"] if OFFERED.get(code) else []}]}
+        return {"siteCodes": [{"siteCode": self.site, "availableMonths": ["2019-04"] * bool(self.offered.get(code))}]}
 
     def data(self, code, site, month):
-        import google_crc32c
-
         files = [
             {
                 "name": name,
                 "size": len(content),
-                "crc32c": f"{google_crc32c.value(content):x}",
-                "url": f"{self.address}/bucket/{code}/2019/{name}?signature=abc",
+                **{
+                    kind: checksum(kind, content) if kind == self.checksum else None
+                    for kind in ("md5", "crc32", "crc32c")
+                },
+                "url": f"{self.address}/{TREE}/{code}/{name}?signature=abc",
             }
-            for name, content in OFFERED[code].items()
+            for name, content in self.offered[code].items()
         ]
         return {"release": "RELEASE-2025", "files": files}
 
     def locations(self, name):
-        return {
-            "locationUtmEasting": 399500.0,
-            "locationUtmNorthing": 3284500.0,
-            "locationUtmZone": 17,
-            "locationUtmHemisphere": "N",
-        }
+        return position(399500.0, self.zone)

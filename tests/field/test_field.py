@@ -19,7 +19,6 @@ from crownmap import (
     train_species,
     write_crowns,
 )
-from crownmap.base.errors import collected_warnings
 from crownmap.field.canopy import highest_canopy
 from crownmap.field.stems import read_stems
 
@@ -115,20 +114,6 @@ def test_the_highest_canopy_of_crowns_across_blocks(tmp_path):
     crowns = gpd.GeoDataFrame(geometry=[*shapes, shapely.box(X - 900, Y, X - 890, Y + 5)])
     found = highest_canopy(scene, crowns, lambda _: None)
     assert found == pytest.approx([*expected, heights[0, -1, 5:7].max(), np.nan], nan_ok=True)
-
-
-def test_going_online_for_neons_points_is_announced_first(tmp_path, monkeypatch):
-    (tmp_path / "vst_mappingandtagging.csv").write_text(
-        "individualID,namedLocation,pointID,stemDistance,stemAzimuth,taxonID\nt1,PLOT,41,2,90,ACRU"
-    )
-    with collected_warnings() as said:
-
-        def locate(names):
-            assert "asked online" in said[-1]
-            return pd.DataFrame({"location": names, "easting": X, "northing": Y, "epsg": 32617})
-
-        monkeypatch.setattr("crownmap.field.neon_stems.locate", locate)
-        assert list(read_stems(tmp_path, "EPSG:32617").stems.geometry.x) == [X + 2]
 
 
 @pytest.mark.parametrize("crs", [32617, 4326])

@@ -39,7 +39,7 @@ def neon(
 
     files = api.list_neon_files(site, year, out, products=products or (), aoi=aoi, provisional=provisional)
     missing = api.missing_files(files)
-    size = sum(file.size for file in missing)
+    size = sum(file.size or 0 for file in missing)
     amount = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
     print(f"{len(missing)} files to download, {amount}; {len(files) - len(missing)} already here.", flush=True)
     if dry_run:

@@ -15,6 +15,7 @@ Count = Annotated[int, Option(help="Number of trees.")]
 Stems = Annotated[list[Path], Option(metavar="FILE", help="Stem table, point layer or NEON folder; may be repeated.")]
 StemsCrs = Annotated[str | None, Option(metavar="CRS", help="CRS of the stems' coordinates.")]
 Column = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Name a column, as in taxon=Art.")]
+Online = Annotated[bool, Option("--online", help="Ask NEON's API for reference points that its tables lack.")]
 
 
 def named_columns(given: list[str] | None) -> dict[str, str]:
@@ -30,6 +31,7 @@ def label(
     out: shared.OutFile,
     stems_crs: StemsCrs = None,
     column: Column = None,
+    online: Online = False,
     to_crs: shared.ToCrs = None,
 ) -> None:
     """Label crowns with the species of field stems."""
@@ -41,7 +43,13 @@ def label(
     reasons = check_output(out).with_name(f"{out.stem}_left_out.csv")
     guard({"out": reasons, "crowns": crowns, "stems": stems})
     result = label_crowns(
-        inputs.open(), crowns, stems, year=inputs.values["year"], stems_crs=stems_crs, columns=named_columns(column)
+        inputs.open(),
+        crowns,
+        stems,
+        year=inputs.values["year"],
+        stems_crs=stems_crs,
+        columns=named_columns(column),
+        online=online,
     )
     with atomic(reasons) as scratch:
         write_table(result.left_out, scratch)

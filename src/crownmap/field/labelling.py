@@ -44,6 +44,7 @@ def label_crowns(
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
+    online: bool = False,
 ) -> Labelled:
     """Give a crown the species of its stems, if those that could be its tree are all of one species.
 
@@ -56,8 +57,7 @@ def label_crowns(
     crowns : path, iterable of paths, GeoDataFrame or list of GeoDataFrame
         The crowns to label.
     stems : paths, DataFrames or GeoDataFrames
-        CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables. If those have no
-        reference_points.csv beside them, NEON's locations API is asked for the points, after a warning.
+        CSV or xlsx tables, point layers, or a folder of NEON's vegetation structure tables.
     year : int, optional
         The flight's year: of a stem's measurements the nearest is used. By default it comes from the inputs' paths.
     stems_crs : str, optional
@@ -65,6 +65,8 @@ def label_crowns(
     columns : mapping, optional
         The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy' and 'year'.
         An empty name passes over that column.
+    online : bool
+        Ask NEON's API for the reference points of its tables, if they have no reference_points.csv beside them.
 
     Returns
     -------
@@ -84,7 +86,7 @@ def label_crowns(
     )
     year = year or (years.pop() if len(years) == 1 else None)
     unused = ("dbh", "crown", "ninetyCrownDiameter")
-    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, ignores=unused)
+    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, ignores=unused, online=online)
     field = with_codes_and_names(survey.stems)
     field["doubtful"] = is_doubtful(field[QUALIFIER])
     shapes = gathered(tables, crs)

@@ -1,16 +1,18 @@
 """NEON's vegetation structure tables (DP1.10098.001) as positioned stems."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from crownmap.base.errors import CrownmapError, warn
+from crownmap.base.errors import CrownmapError
 from crownmap.base.tables import Table, read_table
 from crownmap.crowns.labels import QUALIFIER
-from crownmap.field.neon_locations import POINTS_FILE, locate
 
+POINTS_FILE = "reference_points.csv"
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
 _MEASURED = ("plantStatus", "canopyPosition")
 _SIZES = {"height": "height", "dbh": "stemDiameter", "crown": "maxCrownDiameter"}
 _SIZES["ninetyCrownDiameter"] = "ninetyCrownDiameter"
@@ -37,8 +39,14 @@ def measurement_years(table: Table, columns: Sequence[str] = ("eventID", "year",
     return pd.concat(years, axis=1).astype(float).bfill(axis=1).iloc[:, 0]
 
 
+def _days(table: Table) -> pd.Series:
+    """Each row's date as YYYY-MM-DD. Of one in a spreadsheet's spelling, only the year is sure."""
+    middles = measurement_years(table, ("date",)).map("{:.0f}-07-01".format, na_action="ignore")
+    return table.text("date").str.extract(f"^({_ISO_DAY})")[0].astype(object).fillna(middles).fillna("").astype(str)
+
+
 def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
-    """Each tree's latest taxon, and its latest distance and azimuth from a reference point."""
+    """Each tree's latest taxon, and its latest distance and azimuth from a reference point, with the day of those."""
     required = ("individualID", "namedLocation", "pointID", "stemDistance", "stemAzimuth", "taxonID")
     parts = []
     for path in paths:
@@ -48,7 +56,8 @@ def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
         columns = {
             "stemID": tree_ids(table.text("individualID", required=True)),
             "main_bole": tree_ids(table.text("individualID")) == table.text("individualID"),
-            "year": measurement_years(table, ("date",)),
+            "day": _days(table),
+            "mapped_on": _days(table).where(mapped),
             QUALIFIER: table.text(QUALIFIER).where(table.text("taxonID") != ""),
             "location": (table.text("namedLocation") + "." + point.str.replace(r"[.,]0$", "", regex=True)).where(
                 mapped
@@ -59,21 +68,24 @@ def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
         parts.append(
             pd.DataFrame(columns | {name: table.text(name).replace("", None) for name in ("taxonID", "scientificName")})
         )
-    rows = pd.concat(parts).sort_values(["main_bole", "year"], kind="stable", na_position="first")
-    latest = rows.groupby("stemID", as_index=False).last().drop(columns=["main_bole", "year"])
-    return latest.fillna(dict.fromkeys(("location", "taxonID", "scientificName", QUALIFIER), ""))
+    rows = pd.concat(parts).sort_values(["main_bole", "day"], kind="stable")
+    latest = rows.groupby("stemID", as_index=False).last().drop(columns=["main_bole", "day"])
+    return latest.fillna(dict.fromkeys(("location", "mapped_on", "taxonID", "scientificName", QUALIFIER), ""))
 
 
-def read_neon_stems(paths: Sequence[Path], *, online: bool = True) -> pd.DataFrame:
-    """A row for each measurement of each tree, with `easting`, `northing` and `epsg` where it was mapped."""
+def read_neon_stems(paths: Sequence[Path], *, placed: bool = True, online: bool = False) -> pd.DataFrame:
+    """A row for each measurement of each tree, with `easting`, `northing` and `epsg` where it was mapped.
+
+    Stems that must be `placed` need the reference points' file or, without it, leave to go `online`.
+    """
     mappings = [path for path in paths if "vst_mapping" in path.name.casefold()]
     if not mappings:
         raise CrownmapError(
             f"{paths[0]} has no positions or taxa. Give its folder, with the vst_mappingandtagging table."
         )
     trees = read_mapping(mappings)
-    points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if online else [])
-    trees = trees.merge(points, "left", "location")
+    points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if placed else [], online)
+    trees = trees.merge(_as_on_the_day(trees, points), "left", "stemID")
     trees = trees.assign(easting=trees["easting"] + trees["east"], northing=trees["northing"] + trees["north"])
     measurements = [pd.DataFrame(columns=["stemID", "year", *_SIZES, *_MEASURED])]
     for path in (path for path in paths if "vst_apparent" in path.name.casefold()):
@@ -85,7 +97,7 @@ def read_neon_stems(paths: Sequence[Path], *, online: bool = True) -> pd.DataFra
             **{name: table.numbers(header) for name, header in _SIZES.items()},
         }
         measurements.append(pd.DataFrame(columns | {name: table.text(name) for name in _MEASURED}))
-    stems = trees.drop(columns=["location", "east", "north"]).merge(
+    stems = trees.drop(columns=["location", "mapped_on", "east", "north"]).merge(
         pd.concat(measurements).drop_duplicates(), "left", "stemID"
     )
     return stems.fillna(dict.fromkeys(_MEASURED, "")).astype(
@@ -93,19 +105,34 @@ def read_neon_stems(paths: Sequence[Path], *, online: bool = True) -> pd.DataFra
     )
 
 
-def _reference_points(mappings: Sequence[Path], names: list[str]) -> pd.DataFrame:
+def _as_on_the_day(trees: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+    """Where each tree's point lay on the day that it was mapped or, failing that, last: the rule of NEON's geoNEON."""
+    pairs = trees[["stemID", "location", "mapped_on"]].merge(points, on="location")
+    day = pairs["mapped_on"]
+    pairs["then"] = (pairs["start"] <= day) & ((pairs["end"] == "") | (day < pairs["end"]))
+    chosen = pairs.sort_values(["then", "start"], ascending=False, kind="stable").drop_duplicates("stemID")
+    return chosen[["stemID", "easting", "northing", "epsg"]]
+
+
+def _reference_points(mappings: Sequence[Path], names: list[str], online: bool) -> pd.DataFrame:
     saved = sorted({file for path in mappings if (file := path.with_name(POINTS_FILE)).exists()})
-    if not saved:
-        if names:
-            warn(
-                f"There is no {POINTS_FILE} beside {mappings[0]}, so NEON's locations API is now asked online where "
-                f"{len(names)} reference points lie. `crownmap fetch neon --product stems` saves that file."
-            )
-        return locate(names)
-    numeric = ("easting", "northing", "epsg")
-    tables = [read_table(file, dict.fromkeys(("location", *numeric), ())) for file in saved]
-    parts = [
-        pd.DataFrame({"location": t.text("location"), **{name: t.numbers(name, required=True) for name in numeric}})
-        for t in tables
-    ]
-    return pd.concat(parts).drop_duplicates("location")
+    if saved:
+        return pd.concat(map(_read_points, saved))
+    if names and not (online or os.environ.get("CROWNMAP_ONLINE") == "1"):
+        raise CrownmapError(
+            f"{mappings[0]} places stems from {len(names)} reference points, and has no {POINTS_FILE} beside it. "
+            "To let crownmap ask NEON's API for them, add --online (in Python, online=True) or set CROWNMAP_ONLINE=1. "
+            "`crownmap fetch neon --product stems` saves the tables with that file."
+        )
+    from crownmap.field.neon_api import locate
+
+    return locate(names)
+
+
+def _read_points(file: Path) -> pd.DataFrame:
+    numeric, dated = ("easting", "northing", "epsg"), ("start", "end")
+    table = read_table(file, dict.fromkeys(("location", *numeric), ()), dict.fromkeys(dated, ()))
+    for name in dated:
+        table.refuse(name, ~table.text(name).str.match(f"{_ISO_DAY}|$"), "is not a day. Write it as YYYY-MM-DD")
+    numbers = {name: table.numbers(name, required=True) for name in numeric}
+    return pd.DataFrame({"location": table.text("location"), **numbers, **{n: table.text(n).str[:10] for n in dated}})
