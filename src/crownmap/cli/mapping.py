@@ -63,6 +63,7 @@ def run(
     ] = None,
     aoi: shared.Aoi = None,
     file_format: Annotated[str, Option("--format", metavar="NAME", help="gpkg or parquet.")] = "gpkg",
+    to_crs: shared.ToCrs = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -90,6 +91,7 @@ def run(
             export=export or (),
             aoi=aoi,
             file_format=file_format,
+            to_crs=to_crs,
             tile_size=tile_size,
             workers=workers,
             scheduler=scheduler,
@@ -114,6 +116,7 @@ def delineate(
     threshold: shared.Threshold = None,
     outlines: shared.Outlines = False,
     tops: Annotated[Path | None, Option(metavar="FILE", help="Grow crowns from these points alone.")] = None,
+    to_crs: shared.ToCrs = None,
     aoi: shared.Aoi = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
@@ -129,6 +132,7 @@ def delineate(
         method=delineator(method or ("silva2016" if tops else None), model=model, window=window, threshold=threshold),
         outlines=outlines,
         tops=tops,
+        to_crs=to_crs,
         aoi=aoi,
         tile_size=tile_size,
         workers=workers,
@@ -156,6 +160,7 @@ def classify(
     no_correction: shared.NoCorrection = False,
     coverage: shared.Coverage = 0.9,
     allometry: shared.Allometry = None,
+    to_crs: shared.ToCrs = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -163,10 +168,11 @@ def classify(
     """Name the species of given crowns or points, and size their stems."""
     from crownmap.base.errors import collected_warnings
     from crownmap.base.files import check_suffix
-    from crownmap.crowns.writing import check_output
+    from crownmap.crowns.writing import check_output, target_crs
     from crownmap.mapping.classification import classify_crowns
 
     check_output(out)
+    target_crs(to_crs)
     for table in filter(None, (probabilities_out, features)):
         check_suffix(table, ".csv")
     with collected_warnings() as warnings:
@@ -184,7 +190,7 @@ def classify(
             scheduler=scheduler,
             resume_beside=out,
         )
-    result.write(out, probabilities=probabilities_out, features=features)
+    result.write(out, probabilities=probabilities_out, features=features, to_crs=to_crs)
     for finding in result.findings:
         if finding not in warnings:
             print(finding, file=sys.stderr)

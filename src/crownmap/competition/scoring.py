@@ -1,7 +1,6 @@
 """Scoring files against the truth."""
 
 import re
-from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -11,7 +10,7 @@ import shapely
 from crownmap.base.crs import crs_of, working_crs
 from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike, atomic
-from crownmap.base.tables import TABLE_SUFFIXES, read_table
+from crownmap.base.tables import TABLE_SUFFIXES, name_of, read_table
 from crownmap.crowns.labels import read_label_rows
 from crownmap.crowns.probabilities import read_probabilities
 from crownmap.crowns.reading import TAXON_NAMES, read_crowns
@@ -132,7 +131,7 @@ def _whole_area(guessed: list[gpd.GeoDataFrame], true: list[gpd.GeoDataFrame]) -
 
 def score_species(
     predicted: PathLike | pd.DataFrame,
-    truth: PathLike,
+    truth: PathLike | pd.DataFrame,
     *,
     classes: PathLike | None = None,
     report: PathLike | None = None,
@@ -143,7 +142,7 @@ def score_species(
     ----------
     predicted : path or DataFrame
         A submission, or a table with a row for each tree's id and a column for each class.
-    truth : path
+    truth : path or DataFrame
         A table or crown file with each tree's id and taxon.
     classes : path, optional
         A list of the trained taxa; by default those in `predicted`. A true taxon outside them counts as Other.
@@ -156,7 +155,7 @@ def score_species(
         Its `summary()` has the figures, `per_class()` those of each taxon, and `confusion()` the matrix.
     """
     probabilities = predicted if isinstance(predicted, pd.DataFrame) else read_probabilities(predicted)
-    rows = _true_taxa(truth)
+    rows, truth = _true_taxa(truth), name_of(truth)
     rows["taxonID"] = one_spelling(rows["taxonID"], probabilities.columns)
     rows = rows.drop_duplicates([ID, "taxonID"]).set_index(ID)
     if rows.index.has_duplicates:
@@ -186,13 +185,14 @@ def score_species(
     return scores
 
 
-def _true_taxa(path: PathLike) -> pd.DataFrame:
-    is_table = Path(path).suffix.lower() in TABLE_SUFFIXES
-    rows = read_label_rows(path) if is_table else rows_of(read_crowns(path))
+def _true_taxa(truth: PathLike | pd.DataFrame) -> pd.DataFrame:
+    path = name_of(truth)
+    is_table = isinstance(truth, pd.DataFrame) or path.suffix.lower() in TABLE_SUFFIXES
+    rows = read_label_rows(truth) if is_table else rows_of(read_crowns(path))
     rows = rows.reindex(columns=[ID, "taxonID", "siteID"]).astype("string").fillna("").astype(str)
     labelled = rows["taxonID"] != ""
     if not labelled.any():
         raise CrownmapError(f"{path} holds no true taxa. It needs a taxonID for each tree.")
     if not labelled.all():
-        warn(f"{(~labelled).sum()} rows of {Path(path).name} have no taxon and are left out.")
+        warn(f"{(~labelled).sum()} rows of {path.name} have no taxon and are left out.")
     return rows[labelled].copy()

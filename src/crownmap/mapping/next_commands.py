@@ -102,3 +102,8 @@ def as_path(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(as_path, value))
     return Path(value) if isinstance(value, str) else value
+
+
+def as_file(value: Any) -> Any:
+    """The same for one file. A list in its place holds names or bounds, which no flag takes."""
+    return object() if isinstance(value, list | tuple) else as_path(value)

@@ -17,13 +17,14 @@ from crownmap.delineate.methods import delineator
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.keys import FileStamp
 from crownmap.engine.steps import Step
+from crownmap.flora.lists import Taxa
 from crownmap.inventory.allometry import Allometry, load_allometry
 from crownmap.mapping.correcting import CorrectedRun
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.crown_step import FindCrowns
 from crownmap.mapping.edits import edits_on
 from crownmap.mapping.exports import Exports
-from crownmap.mapping.next_commands import as_path, next_commands
+from crownmap.mapping.next_commands import as_file, next_commands
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.replacing import STORE_FOLDER, Earlier
 from crownmap.mapping.run_folder import Mapped, RunFolder
@@ -31,7 +32,7 @@ from crownmap.mapping.run_record import RunRecord
 from crownmap.mapping.sites import name_sites
 from crownmap.mapping.sizing import sizing_notes, sizings_of
 from crownmap.mapping.summary import Stand
-from crownmap.mapping.zones import read_zones
+from crownmap.mapping.zones import Area, as_zones
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import MAX_TREE_HEIGHT
@@ -47,7 +48,7 @@ def map_trees(
     outlines: bool = False,
     species: bool = True,
     species_model: PathLike | Classifier | None = None,
-    species_list: PathLike | None = None,
+    species_list: Taxa | None = None,
     flora: bool = True,
     correction: PathLike | bool = True,
     coverage: float = 0.9,
@@ -55,8 +56,9 @@ def map_trees(
     allometry: PathLike | Allometry | None = None,
     grid: float | None = None,
     export: str | Iterable[str] = (),
-    aoi: PathLike | None = None,
+    aoi: Area | None = None,
     file_format: str = "gpkg",
+    to_crs: Any = None,
     tile_size: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -82,7 +84,7 @@ def map_trees(
         If False, trees are told only as conifer or broadleaf, and as dead or alive.
     species_model : path or species model, optional
         By default the bundled one.
-    species_list : path, optional
+    species_list : path, list, dict or DataFrame, optional
         The taxa known at the site, with optional abundances. It takes the place of the flora.
     flora : bool
         Take the bundled model's classes and their shares from the place. If False they are the model's own.
@@ -100,10 +102,12 @@ def map_trees(
         The side in metres of the cells of `grid.tif`, which has a band for each stand figure.
     export : str or iterable of str
         Any of 'chm', 'terrain', 'points' and 'gaps', for `chm.tif`, `terrain.tif`, `points/*.laz` and `gaps.gpkg`.
-    aoi : path, optional
+    aoi : path, GeoDataFrame, shapes or bounds, optional
         Polygons. Only trees whose top lies in one are mapped, and `aoi.csv` has each one's figures.
     file_format : {'gpkg', 'parquet'}
         Of the crown file.
+    to_crs : str, int or CRS, optional
+        The CRS of the crown file, the grid and every export. By default each stays in the CRS that it was mapped in.
     tile_size : float, optional
         The side of a tile, from 10 to 2,000 m. It changes memory, not results.
     workers : int, optional
@@ -127,32 +131,34 @@ def map_trees(
         "--method": method,
         "--outlines": outlines,
         "--no-species": not species,
-        "--species-model": as_path(species_model),
-        "--species-list": as_path(species_list),
+        "--species-model": as_file(species_model),
+        "--species-list": as_file(species_list),
         "--no-flora": not flora,
         "--correction": None if isinstance(correction, bool) else Path(correction),
         "--no-correction": not correction,
         "--coverage": coverage,
         "--min-height": min_height,
-        "--allometry": as_path(allometry),
+        "--allometry": as_file(allometry),
         "--grid": grid,
         "--export": (export := [export] if isinstance(export, str) else list(export)),
-        "--aoi": as_path(aoi),
+        "--aoi": as_file(aoi),
         "--format": file_format,
+        "--to-crs": to_crs,
     }
     with collected_warnings() as warnings:
         edits = read_corrections(corrections) if corrections else None
         scenes, sizes = as_scenes(inputs, skip_damaged=True), load_allometry(allometry)
         crowns = FindCrowns(_reaching(delineator(method), min_height, scenes), outlines, tile_size)
-        zones = read_zones(aoi) if aoi else None
+        zones = as_zones(aoi, scenes)
         settings = SpeciesSettings.of(species_model, species_list, correction, coverage, flora, species)
         crowns.check(scenes)
         crowns_file = check_suffix(Path(out, f"crowns.{file_format}"), ".gpkg", ".parquet").name
-        exports = Exports.of(export, grid, min_height or MIN_TREE_HEIGHT, scenes, zones)
+        exports = Exports.of(export, grid, min_height or MIN_TREE_HEIGHT, scenes, zones, to_crs)
         commands = next_commands("run", inputs, options, adaptable=species and settings.classifier.adaptable)
         folder = RunFolder(Path(out), crowns_file, settings, correction, zones, exports, commands)
         given = [
-            *filter(None, (species_list, aoi, corrections, None if isinstance(allometry, Allometry) else allometry)),
+            *filter(None, (settings.list_file, zones.path if zones else None, corrections)),
+            *filter(None, [None if isinstance(allometry, Allometry) else allometry]),
             *scenes.paths,
         ]
         protect_inputs([folder.path / name for name in folder.names], given)
@@ -186,8 +192,9 @@ def map_trees(
                         "grid": grid,
                         "export": exports.kinds,
                     },
-                    species_list=FileStamp.of(Path(species_list)) if species_list else None,
-                    aoi=FileStamp.of(Path(aoi)) if aoi else None,
+                    species_list=FileStamp.of(settings.list_file) if settings.list_file else None,
+                    aoi=zones.record() if zones else None,
+                    to_crs=exports.to_crs,
                     corrections=outcome.record() if outcome else None,
                     findings=findings,
                     warnings=list(warnings),

@@ -108,9 +108,7 @@ class RunFolder:
         page = MapPage(names, spectra[~spectra.index.duplicated()])
         with staged(self.path) as scratch:
             tallies = self.exports.tallies(mapped.tiles)
-            first_ids = _write_trees(
-                mapped, scratch / self.crowns_file, summary, page, tallies, "points" in self.exports.kinds
-            )
+            first_ids = _write_trees(mapped, scratch / self.crowns_file, summary, page, tallies, self.exports)
             if (sums := summary.whole.sums) is not None and sums["unmeasured"]:
                 warn(no_height_note(int(sums["unmeasured"]), summary.whole.trees))
             self.exports.write(mapped.engine, mapped.tiles, tallies, scratch)
@@ -143,7 +141,7 @@ def _numbered(mapped: Mapped, first_ids: Mapping[Tile, int], tile: Tile) -> gpd.
 
 
 def _write_trees(
-    mapped: Mapped, path: Path, summary: Summary, page: MapPage, tallies: Tallies, numbered: bool
+    mapped: Mapped, path: Path, summary: Summary, page: MapPage, tallies: Tallies, exports: Exports
 ) -> dict[Tile, int]:
     """Stream every tile to the crown file and the probability table, counting it for the summary, grid and page.
 
@@ -153,7 +151,8 @@ def _write_trees(
     write_probabilities(nothing, table)
     systems = (tile.scene.crs for tile in mapped.tiles)
     first_ids: dict[Tile, int] = {}
-    with crown_writer(path, systems) as writer, task("Writing", len(mapped.tiles)) as advance:
+    numbered = "points" in exports.kinds
+    with crown_writer(path, systems, to_crs=exports.to_crs) as writer, task("Writing", len(mapped.tiles)) as advance:
         for tiles, named in mapped.sites.batches(mapped.tiles):
             scene, parts, first = tiles[0].scene, list(map(mapped.trees, tiles)), summary.whole.trees + 1
             first_ids |= dict(zip(tiles, accumulate(map(len, parts), initial=first)))

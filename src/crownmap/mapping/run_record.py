@@ -34,8 +34,9 @@ class RunRecord:
     alignment: Sequence[Mapping[str, Any]]
     inventory: Mapping[str, Any]
     species_list: FileStamp | None
-    aoi: FileStamp | None
-    corrections: Mapping[str, Any] | None
+    aoi: FileStamp | Mapping[str, Any] | None
+    to_crs: str | None = None
+    corrections: Mapping[str, Any] | None = None
     findings: Sequence[str]
     warnings: Sequence[str]
     note: str

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import PathLike, Paths
+from crownmap.base.files import PathLike
 from crownmap.base.progress import track
+from crownmap.base.tables import Tables, each_table
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import read_samples
 from crownmap.classify.methods import new_classifier
@@ -18,6 +19,7 @@ from crownmap.classify.settings import SpeciesSettings
 from crownmap.crowns.labels import read_label_rows, tree_labels
 from crownmap.crowns.table import ID, rows_of
 from crownmap.delineate.methods import delineator
+from crownmap.flora.lists import Taxa
 from crownmap.mapping.placing import Crowns
 from crownmap.scene.alignment import aligned
 from crownmap.scene.opening import Inputs, as_scenes
@@ -31,7 +33,7 @@ def train_species(
     inputs: Inputs,
     *,
     crowns: Crowns | None = None,
-    labels: Paths | None = None,
+    labels: Tables | None = None,
     method: str | None = None,
     backbone: str | None = None,
     seed: int = 0,
@@ -46,7 +48,7 @@ def train_species(
         The imagery of the labelled plots. The model uses whichever sensors and bands they have.
     crowns : paths or GeoDataFrames, optional
         The crowns. By default they are sought beside the imagery.
-    labels : paths, optional
+    labels : paths or DataFrames, optional
         Tables that give `taxonID` by `indvdID`, and perhaps `scientificName` and `plantStatus`. By default these are
         the crowns' own columns.
     method : str, optional
@@ -73,9 +75,9 @@ def adapt(
     inputs: Inputs,
     crowns: Crowns,
     *,
-    labels: Paths | None = None,
+    labels: Tables | None = None,
     model: PathLike | Classifier | None = None,
-    species_list: PathLike | None = None,
+    species_list: Taxa | None = None,
 ) -> Classifier:
     """Update a species model from a few labelled local crowns, with any sensors.
 
@@ -88,12 +90,12 @@ def adapt(
         The imagery that the crowns lie on. Unlabelled crowns around them are surveyed too.
     crowns : paths or GeoDataFrames
         The labelled crowns, such as a report's `corrections.csv` or a filled-in field sheet.
-    labels : paths, optional
+    labels : paths or DataFrames, optional
         Tables that give `taxonID` by `indvdID`, and perhaps `scientificName` and `plantStatus`. By default these are
         the crowns' own columns.
     model : path or model, optional
         The model to start from, of the default method. By default, the bundled one.
-    species_list : path, optional
+    species_list : path, list, dict or DataFrame, optional
         The list that the map was made with, if any.
 
     Returns
@@ -143,10 +145,10 @@ def _canopy_around(plots: Sequence[Plot], wavelengths: np.ndarray) -> Samples:
     return concatenated(parts)
 
 
-def plot_labels(plots: Sequence[Plot], labels: Paths | None) -> pd.DataFrame:
+def plot_labels(plots: Sequence[Plot], labels: Tables | None) -> pd.DataFrame:
     """The label of each tree: from `labels`, else the crowns' own columns, else the competition's field table."""
     rows = rows_of([plot.crowns for plot in plots])
-    ids = set(rows[ID])
+    ids, labels = set(rows[ID]), each_table(labels)
     if not labels and not {"taxonID", "scientificName"} & set(rows):
         labels = beside([plot.scene for plot in plots], "Field/train_data.csv")
     trees = tree_labels(read_label_rows(labels) if labels else rows)
