@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pytest
+import rasterio
 from affine import Affine
 from helpers import write_raster
 from hypothesis import given
@@ -17,7 +18,7 @@ from crownmap.engine import executors, keys
 from crownmap.engine.engine import open_engine
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile, tile_cores
-from crownmap.scene import rasters, unpacking
+from crownmap.scene import unpacking
 
 HEIGHTS = np.random.default_rng(0).integers(0, 30, (1, 100, 100)).astype("float32")
 CORNER = Affine(1, 0, 500_000, 0, -1, 4_000_100)
@@ -85,14 +86,14 @@ def test_a_step_runs_again_only_if_its_settings_an_earlier_step_or_the_release_c
 
 
 def test_each_pixel_is_decoded_once_and_its_piece_is_deleted_after_its_last_tile(heights, monkeypatch):
-    decoded, waiting, read = np.zeros(HEIGHTS.shape[1:], int), [], rasters.rasterio.DatasetReader.read
+    decoded, waiting, read = np.zeros(HEIGHTS.shape[1:], int), [], rasterio.DatasetReader.read
     scenes, store = open_scenes(heights), heights.with_name("store")
 
     def counted(dataset, bands, window):
         decoded[window.toslices()] += 1
         return read(dataset, bands, window=window)
 
-    monkeypatch.setattr(rasters.rasterio.DatasetReader, "read", counted, raising=False)
+    monkeypatch.setattr(rasterio.DatasetReader, "read", counted, raising=False)
     monkeypatch.setattr(unpacking, "_PIECE_SIDE", 16)
     monkeypatch.setattr(engine_module, "_BATCH_BYTES", 1)
     step = Total(meanwhile=lambda: waiting.append(len(list(store.rglob("*.npy")))))

@@ -52,14 +52,22 @@ def model_option(task: str, *flags: str) -> Any:
 
 def _scene_options(
     inputs: Annotated[
-        list[Path] | None, Argument(metavar="INPUT...", help="Sensor files, or folders to search.")
+        list[str] | None, Argument(metavar="INPUT...", help="Sensor files or URLs, or folders to search.")
     ] = None,
-    rgb: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be RGB.")] = None,
-    hsi: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be reflectance.")] = None,
-    chm: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be canopy height.")] = None,
-    las: Annotated[list[Path] | None, Option(metavar="FILE", help="A file known to be points.")] = None,
+    rgb: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be RGB.")] = None,
+    hsi: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be reflectance.")] = None,
+    chm: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be canopy height.")] = None,
+    las: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be points.")] = None,
+    dsm: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be a surface model.")] = None,
+    dtm: Annotated[list[str] | None, Option(metavar="FILE", help="The terrain model to subtract from it.")] = None,
     crs: Annotated[str | None, Option(help="CRS of files that state none, such as EPSG:32617.")] = None,
     wavelengths: Annotated[Path | None, Option(metavar="FILE", help="Band centres, one a line.")] = None,
+    bands: Annotated[
+        str | None, Option(metavar="NAMES", help="An image's bands in order, such as blue,green,red,nir.")
+    ] = None,
+    reflectance_scale: Annotated[
+        float | None, Option(metavar="NUMBER", help="The stored value of a reflectance of 1, such as 32768.")
+    ] = None,
     resolution: Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")] = None,
     height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, cm or ft.")] = None,
     year: Annotated[int | None, Option(help="The flight's year; files of other years are left out.")] = None,
@@ -80,12 +88,14 @@ class SceneArguments:
         """The scenes, once it is certain that no output would replace one of their files."""
         from crownmap.base.errors import CrownmapError
         from crownmap.scene.opening import open_scenes
+        from crownmap.scene.source import ROLES
 
-        if not any(self.values[name] for name in ("inputs", "rgb", "hsi", "chm", "las")):
+        if not any(self.values[name] for name in ("inputs", *ROLES)):
             raise CrownmapError("No input was given. Name sensor files or their folder.")
         values = {name: value for name, value in self.values.items() if name != "no_align"}
         scenes = open_scenes(**values, align=not self.values["no_align"], join=join, skip_damaged=skip_damaged)
-        guard(self._others, *scenes.paths, self.values["wavelengths"])
+        listed = self.values["wavelengths"]  # a file, unless a run folder gave them
+        guard(self._others, *scenes.paths, listed if isinstance(listed, Path) else None)
         return scenes
 
 

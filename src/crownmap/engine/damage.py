@@ -14,7 +14,7 @@ from crownmap.scene.source import Source
 def without_damaged(scenes: Sequence[Scene], errors: Sequence[UnreadableFileError]) -> list[Scene]:
     """The scenes without these files, with a warning for each. Raises if the rest would be no useful result."""
     lost = {error.path.absolute() for error in errors}
-    remaining = [replace(s, sources=tuple(f for f in s.sources if f.path not in lost)) for s in scenes]
+    remaining = [replace(s, sources=tuple(filter(None, (f.without(lost) for f in s.sources)))) for s in scenes]
     intact = [source for scene in remaining for source in scene.sources]
     for error in errors:
         if not _one_among_tiles(error.path, intact):

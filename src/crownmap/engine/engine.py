@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,7 +52,7 @@ class Engine:
     store: Store
     workers: Workers
     damaged: list[UnreadableFileError] = field(default_factory=list)
-    _files: dict[Path, tuple[list[FileStamp], str]] = field(default_factory=dict)
+    _files: dict[tuple[Path, str], tuple[list[FileStamp], str]] = field(default_factory=dict)
     _keys: dict[Tile, dict[str, str]] = field(default_factory=dict)
     _derived: set[str] = field(default_factory=set)
 
@@ -115,7 +115,7 @@ class Engine:
                     piece.discard()
         for stamp in {stamp for task in pending for stamp in task.stamps}:
             stamp.check()
-        for path in {source.path for task in pending for scene in task.tile.scenes for source in scene.sources}:
+        for path in {path for task in pending for scene in task.tile.scenes for s in scene.sources for path in s.paths}:
             if isinstance(path, StandIn):
                 path.check()
         if not all(key in self.store for task in pending for key in task.keys.values()):
@@ -140,6 +140,15 @@ class Engine:
     def stamp(self, source: Source) -> FileStamp:
         """A file as it was when it was read."""
         return self._file(source)[0][0]
+
+    def inputs(self, sources: Iterable[Source]) -> list[dict[str, Any]]:
+        """For a record: each file that these sources read, as it was then, and what to declare it as to open it."""
+        files = {}
+        for source in sources:
+            stamps = {stamp.path: stamp for stamp in self._file(source)[0]}
+            for path, role in source.roles.items():
+                files[path] = {"sensor": role, **asdict(stamps.get(str(path.resolve())) or self.stamp(source))}
+        return list(files.values())
 
     def despite_damage(self, work: Callable[[], Outcome]) -> Outcome:
         """Repeat `work`, which plans from `scenes`, until it meets no further damaged file. No tile is done twice."""
@@ -184,10 +193,10 @@ class Engine:
         return keys[step.name] not in self.store
 
     def _file(self, source: Source) -> tuple[list[FileStamp], str]:
-        if source.path not in self._files:
+        if (key := (source.path, source.sensor)) not in self._files:  # colour may be made from a file of reflectance
             stamps = source_stamps(source) or [FileStamp(str(source.path), -1, -1)]  # gone: its check will say so
-            self._files[source.path] = stamps, source_print(source, stamps)
-        return self._files[source.path]
+            self._files[key] = stamps, source_print(source, stamps)
+        return self._files[key]
 
     def _unpack(self, pieces: Sequence[Piece]) -> None:
         locking = sum(piece.bytes for piece in pieces if piece.locks)
@@ -196,8 +205,9 @@ class Engine:
 
     def _drop_damaged(self, errors: Iterable[UnreadableFileError | None]) -> None:
         if found := list({error.path: error for error in errors if error}.values()):
-            for error in found:
-                for stamp in self._files.get(error.path, ([],))[0]:
+            lost = {error.path for error in found}
+            for source in (own for scene in self.scenes for own in scene.sources if not lost.isdisjoint(own.paths)):
+                for stamp in self._files.get((source.path, source.sensor), ([],))[0]:
                     stamp.check()
             self._now = dict(zip(self._now, without_damaged(list(self._now.values()), found)))
             self.damaged += found

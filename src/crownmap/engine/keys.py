@@ -13,7 +13,7 @@ import numpy as np
 from crownmap.base.errors import CrownmapError
 from crownmap.base.stand_in import StandIn
 from crownmap.base.version import __version__
-from crownmap.scene.rasters import mosaic_parts
+from crownmap.scene.raster_files import mosaic_parts
 from crownmap.scene.source import Source
 
 
@@ -77,13 +77,15 @@ class _StandInStamp(FileStamp):
 
 
 def source_stamps(source: Source) -> list[FileStamp]:
-    """The stamps of a sensor file and, for a mosaic, of its parts."""
-    return [FileStamp.of(path) for path in (source.path, *mosaic_parts(source.path)) if path.exists()]
+    """The stamps of the files that a source reads and, for a mosaic, of its parts."""
+    return [FileStamp.of(path) for own in source.paths for path in (own, *mosaic_parts(own)) if path.exists()]
 
 
 def source_print(source: Source, stamps: list[FileStamp]) -> str:
     """A fingerprint of a file and of how it is read."""
-    return fingerprint(stamps, settings_of(source, but=("path", "cache", "occupied", "notes")))
+    return fingerprint(
+        stamps, settings_of(source, but=("path", "cache", "occupied", "notes", "copies", "hints", "is_named_by_hints"))
+    )
 
 
 def source_prints(sources: Iterable[Source]) -> dict[Path, str]:

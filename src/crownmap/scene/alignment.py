@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -26,7 +27,7 @@ from crownmap.scene.matching import (
 )
 from crownmap.scene.offsets import Offset
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import SENSOR_NAMES, SENSORS
+from crownmap.scene.source import SENSOR_NAMES, SENSORS, Source
 
 # In the order in which they serve as the reference. 'chm' stands for heights from either source.
 KINDS = {"chm": ("chm", "las"), "rgb": ("rgb",), "hsi": ("hsi",)}
@@ -58,7 +59,9 @@ def sites_of(scenes: Iterable[Scene]) -> dict[tuple[str, str | None], Scene]:
         groups[scene.site, scene.crs] += [scene] * scene.align
     sites = {}
     for (site, crs), members in groups.items():
-        sources = {source.path: source for scene in members for source in scene.sources}
+        sources: dict[Path, Source] = {}
+        for source in (own for scene in members for own in scene.sources):
+            sources.setdefault(source.path, source)  # colour made from reflectance stands for both
         if len({source.sensor for source in sources.values()}) > 1:
             sites[site, crs] = Scene(
                 site, site, crs, enclosing([source.bounds(crs) for source in sources.values()]), tuple(sources.values())
@@ -134,9 +137,10 @@ def sensor_estimates(site: Scene, matches: Matches) -> list[Estimate]:
             reference, against = "hsi", {"rgb": (-between[0], GREENNESS)}
         else:
             reference, against = "rgb", {"hsi": (between[0], GREENNESS)}
-    estimates = []
+    estimates, is_made = [], any(image.wavelengths for image in site.files("rgb"))
     for kind, (plane, layer) in sorted(against.items(), reverse=True):
-        offset = _offset(f"{SENSOR_NAMES[kind]} at {site.site}", SENSOR_NAMES[reference], (kind,), plane, measured)
+        moved = (kind,) if site.files("hsi") or not is_made else (kind, "hsi")
+        offset = _offset(f"{SENSOR_NAMES[kind]} at {site.site}", SENSOR_NAMES[reference], moved, plane, measured)
         estimates.append(Estimate(offset, offset.largest >= (_LEAST_M, _LEAST_BY_BRIGHTNESS_M)[layer]))
     return estimates
 

@@ -1,6 +1,6 @@
 """Wavelengths: NEON's band layout, and matching one sensor's bands to another's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,8 @@ NEON_WAVELENGTHS = 382.666 + 5.009513 * np.arange(426)
 # The competition's files drop the two water windows and the last seven bands.
 IDTREES_WAVELENGTHS = np.delete(NEON_WAVELENGTHS, np.r_[192:210, 283:315, 419:426])
 
+MOST_CAMERA_BANDS = 16  # a multispectral camera has up to about ten bands, and a spectrometer dozens
+_NEAR_NM = 80.0  # a band this near shows much the same, as any of a camera's from 780 to 860 nm does
 _MAX_GAP_NM = 30.0
 _MAX_OVERHANG_NM = 6.0
 
@@ -37,6 +39,39 @@ def read_wavelengths(path: PathLike) -> tuple[float, ...]:
 
     names = ("wavelength_nm", "wavelength_um", "wavelengths", "nm", "centre", "center")
     return in_nanometres(read_table(path, {"wavelength": names}, bare=True).numbers("wavelength", required=True))
+
+
+def nearest_weights(have: Sequence[float], want: np.ndarray) -> np.ndarray:
+    """As `band_weights`, but a wavelength that is not covered takes the nearest band, if one is near.
+
+    >>> nearest_weights([560, 668, 842], np.array([830, 1650])).tolist()
+    [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
+    """
+    weights, distance = band_weights(have, want), abs(want[:, None] - np.array(have))
+    rows = np.flatnonzero(~weights.any(axis=1) & (distance.min(axis=1) < _NEAR_NM))
+    weights[rows, distance[rows].argmin(axis=1)] = 1
+    return weights
+
+
+def mix_camera_bands(reflectance: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weighted sums of a few bands. With so few, a pixel that lacks one has no spectrum; nor has one that is all 0."""
+    known = ((reflectance > -0.5) & (reflectance <= 2)).all(axis=0) & reflectance.any(axis=0)
+    mixed = np.einsum("ij,jkl->ikl", weights.astype(np.float32), np.where(known, reflectance, np.float32(0)))
+    mixed[:, ~known] = np.nan
+    return mixed
+
+
+def empty_bands(windows: Iterable[np.ndarray], is_data: Callable[[np.ndarray], np.ndarray]) -> set[int]:
+    """The positions of the bands that hold nothing in any (band, row, column) window, while others hold data.
+
+    Windows are taken only until every band has shown data, which is nearly always at the first.
+    """
+    seen = np.zeros(1, bool)
+    for window in windows:
+        seen = seen | is_data(window).any(axis=(1, 2))
+        if seen.all():
+            break
+    return set(np.flatnonzero(~seen).tolist()) if seen.any() else set()
 
 
 def band_weights(have: Sequence[float] | np.ndarray, want: np.ndarray, width: float | None = None) -> np.ndarray:

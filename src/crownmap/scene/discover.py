@@ -9,48 +9,62 @@ from crownmap.base.crs import crs_label, working_crs
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
 from crownmap.base.files import Paths, as_paths, find_files
 from crownmap.base.progress import track
+from crownmap.scene.band_files import with_band_files
+from crownmap.scene.elevations import with_surfaces
 from crownmap.scene.grid import area, overlap
 from crownmap.scene.neon_hdf5 import describe_hdf5
 from crownmap.scene.points import describe_points
-from crownmap.scene.rasters import RasterSource, describe_raster, mosaic_parts
-from crownmap.scene.source import SENSOR_NAMES, Hints, Sensor, Source
+from crownmap.scene.projects import without_working_files
+from crownmap.scene.raster_files import mosaic_parts
+from crownmap.scene.raster_headers import describe_raster
+from crownmap.scene.rasters import RasterSource
+from crownmap.scene.source import ROLE_NAMES, SENSOR_NAMES, Hints, Role, Source, warn_of_notes
 from crownmap.scene.years import flight_year
 
 _PICTURES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".jp2", ".hdr", ".h5", ".hdf5", ".las", ".laz", *_PICTURES)
 _ENVI_DATA = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
 MAX_SIDE_KM = 500
-_Entry = tuple[Path, Sensor | None]  # a file, and the sensor that the user declared for it
+_Entry = tuple[Path, Role | None]  # a file, and what the user declared it to be
 
 
 def find_sources(
     inputs: Paths | None,
-    declared: Mapping[Sensor, Paths | None],
+    declared: Mapping[Role, Paths | None],
     hints: Hints,
     *,
     year: int | None = None,
     damaged: list[UnreadableFileError] | None = None,
 ) -> list[Source]:
     """Describe every sensor file under the inputs. Damaged ones raise, or are appended to `damaged`."""
-    sensors: dict[Path, _Entry] = {}
-    for sensor, paths in [(None, inputs), *declared.items()]:
-        for path in map(_envi_data, find_files(paths, _SUFFIXES)):
-            sensors[path.resolve()] = (path, sensor)
     named = {path.resolve() for paths in [inputs, *declared.values()] for path in as_paths(paths)}
-    wanted = list(sensors.values()) if year is None else _of_year(list(sensors.values()), year)
+    entries: dict[Path, _Entry] = {}
+    for role, paths in [(None, inputs), *declared.items()]:
+        for path in map(_envi_data, without_working_files(find_files(paths, _SUFFIXES), named)):
+            entries[path.resolve()] = (path, role)
+    wanted = list(entries.values()) if year is None else _of_year(list(entries.values()), year)
+    roles = dict(_without_mosaic_parts(wanted))
     sources, passed_over = [], []
-    for path, sensor in track(_without_mosaic_parts(wanted), "Reading headers"):
+
+    def pass_over(path: Path, reason: object) -> None:
+        """A folder may hold figures and terrain models beside the data."""
+        if roles[path] or path.resolve() in named:
+            raise CrownmapError(f"{path}: {reason}") from None
+        passed_over.append(f"{path}: {reason}")
+
+    for path, role in track(list(roles.items()), "Reading headers"):
         try:
-            sources.append(_describe(path, sensor, hints))
+            sources.append(_describe(path, role, hints))
         except UnreadableFileError as error:
             if damaged is None:
                 raise
             damaged.append(error)
         except CrownmapError as error:
-            # A folder may hold figures and terrain models beside the data.
-            if sensor or path.resolve() in named:
-                raise CrownmapError(f"{path}: {error}") from error
-            passed_over.append(f"{path}: {error}")
+            pass_over(path, error)
+    sources = with_band_files(_with_crs(sources), roles, hints)
+    sources, refused, spare = with_surfaces(_side_by_side(sources), roles)
+    for path, reason in refused.items():
+        pass_over(path, reason)
     if not sources:
         if damaged:
             raise damaged[0]
@@ -60,9 +74,20 @@ def find_sources(
         raise CrownmapError(passed_over[0] if passed_over else none)
     for reason in passed_over:
         warn(f"Passed over {reason}")
-    sources = _side_by_side(_with_crs(sources))
-    _warn_of_notes(sources)
+    if spare:
+        warn(f"Passed over {some(spare)}: no canopy heights are needed from them, since other files give those.")
+    _check_bands_were_used(sources, hints)
+    warn_of_notes(sources)
     return sources
+
+
+def _check_bands_were_used(sources: list[Source], hints: Hints) -> None:
+    images = [source for source in sources if source.sensor in ("rgb", "hsi")]
+    if hints.bands and not any(image.is_named_by_hints for image in images):
+        raise CrownmapError(
+            f"--bands names {len(hints.bands)} bands, and no image has that many"
+            f"{f' ({some(image.path.name for image in images)})' * bool(images)}. Name each band, in the file's order."
+        )
 
 
 def _of_year(entries: list[_Entry], year: int) -> list[_Entry]:
@@ -95,7 +120,7 @@ def _without_mosaic_parts(entries: list[_Entry]) -> list[_Entry]:
     return [entry for entry in entries if entry[0].resolve() not in parts]
 
 
-def _describe(path: Path, sensor: Sensor | None, hints: Hints) -> Source:
+def _describe(path: Path, role: Role | None, hints: Hints) -> Source:
     try:
         with path.open("rb") as file:
             signature = file.read(4)
@@ -105,18 +130,18 @@ def _describe(path: Path, sensor: Sensor | None, hints: Hints) -> Source:
     if signature == b"LASF":
         source = describe_points(path, hints)
     elif signature == b"\x89HDF":
-        source = describe_hdf5(path)
+        source = describe_hdf5(path, hints)
     elif path.suffix.lower() in (*_SUFFIXES, *_ENVI_DATA):
-        source = describe_raster(path, sensor, hints)
+        source = describe_raster(path, role, hints)
     else:
         raise CrownmapError("it is not a sensor file. Give GeoTIFF, VRT, ENVI, PNG, JPEG, NEON HDF5, LAS or LAZ.")
-    if sensor and source.sensor != sensor:
-        raise CrownmapError(f"it holds {SENSOR_NAMES[source.sensor]}, not {SENSOR_NAMES[sensor]}.")
+    if role and source.sensor != role and not isinstance(source, RasterSource):
+        raise CrownmapError(f"it holds {SENSOR_NAMES[source.sensor]}, not {ROLE_NAMES[role]}.")
     west, south, east, north = source.bounds(working_crs(source.crs, source.extent))
     if not max(east - west, north - south) < MAX_SIDE_KM * 1000:
         suspect = "it for stray points, and mark them as noise" if source.sensor == "las" else "its georeferencing"
         raise CrownmapError(f"it spans more than the limit of {MAX_SIDE_KM} km a side. Check {suspect}.")
-    return source
+    return replace(source, hints=hints)
 
 
 def _with_crs(sources: list[Source]) -> list[Source]:
@@ -149,12 +174,3 @@ def _side_by_side(sources: list[Source]) -> list[Source]:
             west += 100 * (width // 100 + 2)
         placed.append(source)
     return placed
-
-
-def _warn_of_notes(sources: list[Source]) -> None:
-    files = defaultdict(list)
-    for source in sources:
-        for note in source.notes:
-            files[note].append(source.path.name)
-    for note, names in files.items():
-        warn(f"{some(names)}: {note}.")

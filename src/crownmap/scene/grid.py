@@ -73,6 +73,20 @@ class Grid:
         return np.clip(whole, 0, [self.width, self.height] * 2).astype(np.int64)
 
 
+def spread_windows(shape: tuple[int, ...], side: int, most: int) -> list[tuple[slice, slice]]:
+    """The rows and columns of squares spread evenly over a raster, at most `most` each way.
+
+    >>> [(rows.start, columns.stop) for rows, columns in spread_windows((100, 8), 10, 3)]
+    [(0, 8), (45, 8), (90, 8)]
+    """
+    along = [
+        [slice(at, min(at + side, size)) for at in starts.astype(int).tolist()]
+        for size in shape
+        for starts in [np.linspace(0, max(size - side, 0), min(-(-size // side), most))]
+    ]
+    return [(rows, columns) for rows in along[0] for columns in along[1]]
+
+
 def grown(bounds: Bounds, metres: float) -> Bounds:
     """Bounds with a margin on every side."""
     return bounds[0] - metres, bounds[1] - metres, bounds[2] + metres, bounds[3] + metres

@@ -113,7 +113,7 @@ def _layers(scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
     if scene.files("rgb"):
         layers["RGB"] = scene.read_rgb(grid)[0]
     if scene.files("hsi"):
-        red, near = scene.read_reflectance(grid, (660, 830)).clip(0)
+        red, near = scene.read_reflectance(grid, (660, 830), nearest=True).clip(0)
         layers["reflectance"] = (near - red) / (near + red + 0.01)
     if scene.has_height:
         layers["canopy height"] = scene.read_height(grid)

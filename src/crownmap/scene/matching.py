@@ -36,7 +36,7 @@ def pictures(scene: Scene, sensor: str, grid: Grid) -> np.ndarray:
         red, green, blue = scene.read_rgb(grid)
         layers = [(2 * green - red - blue) / (red + green + blue + _DARK_COLOUR), np.log(red + green + _DARK_COLOUR)]
     elif sensor == "hsi":
-        green, red, near = scene.read_reflectance(grid, _GREEN_RED_NEAR_NM).clip(0)
+        green, red, near = scene.read_reflectance(grid, _GREEN_RED_NEAR_NM, nearest=True).clip(0)
         layers = [(near - red) / (near + red + _DARK_REFLECTANCE), np.log(red + green + _DARK_REFLECTANCE)]
     else:
         return np.repeat(_detail(np.sqrt(scene.read_height(grid)))[None], 2, axis=0)

@@ -13,8 +13,9 @@ import numpy as np
 
 from crownmap.base.crs import Bounds, canonical, crs_label
 from crownmap.base.errors import CrownmapError, UnreadableFileError
-from crownmap.scene.bands import in_nanometres
-from crownmap.scene.source import MAX_BANDS, MAX_PIXELS_A_SIDE, Layer, Source, window_of
+from crownmap.scene.bands import empty_bands, in_nanometres
+from crownmap.scene.grid import Grid, spread_windows
+from crownmap.scene.source import MAX_BANDS, MAX_PIXELS_A_SIDE, Hints, Layer, Source, window_of
 from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, common_part, unpacked_name
 
 _CHUNK_CACHE = {"rdcc_nbytes": 64_000_000, "rdcc_nslots": 20_011}  # holds a row of chunks between strips
@@ -29,13 +30,14 @@ class Hdf5Source(Source):
     scale: float
     nodata: float
     packing: Packing
+    bands: tuple[int, ...]  # the positions of those that hold data
     deflated: bool  # its chunks are compressed with gzip alone, so they can be inflated without HDF5 and its lock
 
     def resolution(self, crs: str | None) -> float:
         return self.pixel_size[0]
 
     @contextmanager
-    def layer(self, crs: str | None, *, mix: np.ndarray | None = None) -> Iterator[Layer]:
+    def layer(self, crs: str | None, onto: Grid | None = None, *, mix: np.ndarray | None = None) -> Iterator[Layer]:
         from crownmap.scene.kernels import mix_bands
 
         if crs != self.crs:
@@ -43,13 +45,15 @@ class Hdf5Source(Source):
                 f"{self.path} is in {crs_label(self.crs)} and its companions in {crs_label(crs)}. Map them separately."
             )
         unpacked, (bands, *shape) = self._unpacked(), self.packing.shape
+        weights = np.eye(bands)[list(self.bands)]
+        weights = weights if mix is None else mix @ weights
         with ExitStack() as stack:
             from_file = cache(lambda: stack.enter_context(self._stored()))
 
             def read(rows: slice, columns: slice) -> np.ndarray:
                 raw = unpacked.read(rows, columns) if unpacked else None
                 raw = from_file()(slice(0, bands), rows, columns) if raw is None else raw
-                return mix_bands(raw, self.scale, 0, self.nodata, np.eye(bands) if mix is None else mix)
+                return mix_bands(raw, self.scale, 0, self.nodata, weights)
 
             yield Layer(self.extent[0], self.extent[3], *self.pixel_size, (shape[0], shape[1]), read)
 
@@ -122,7 +126,13 @@ def _scalar(stored: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def describe_hdf5(path: Path) -> Hdf5Source:
+def _with_data(cube: Any, nodata: float) -> list[int]:
+    windows = (np.moveaxis(cube[rows, columns], 2, 0) for rows, columns in spread_windows(cube.shape[:2], 4, 4))
+    empty = empty_bands(windows, lambda values: values != nodata)
+    return [band for band in range(cube.shape[2]) if band not in empty]
+
+
+def describe_hdf5(path: Path, hints: Hints) -> Hdf5Source:
     """Read the metadata of a NEON reflectance file."""
     with _opened(path) as file:
         try:
@@ -136,16 +146,19 @@ def describe_hdf5(path: Path) -> Hdf5Source:
             if wavelengths.size != bands:
                 raise CrownmapError(f"it has {bands} bands but {wavelengths.size} wavelengths. Download it again.")
             down, across, deep = cube.chunks or (1, columns, bands)
+            nodata = float(_scalar(np.asarray(cube.attrs["Data_Ignore_Value"])))
+            good = _with_data(cube, nodata)
             return Hdf5Source(
                 path=path,
                 sensor="hsi",
                 crs=canonical(f"EPSG:{int(_scalar(system['EPSG Code']))}"),
                 extent=(left, top - rows * height, left + columns * width, top),
-                wavelengths=in_nanometres(wavelengths[()]),
+                wavelengths=in_nanometres(wavelengths[()].ravel()[good]),
+                bands=tuple(good),
                 cube=cube.name,
                 pixel_size=(width, height),
-                scale=1 / float(_scalar(np.asarray(cube.attrs["Scale_Factor"]))),
-                nodata=float(_scalar(np.asarray(cube.attrs["Data_Ignore_Value"]))),
+                scale=1 / (hints.reflectance_scale or float(_scalar(np.asarray(cube.attrs["Scale_Factor"])))),
+                nodata=nodata,
                 packing=Packing((bands, rows, columns), (deep, down, across), cube.dtype.itemsize),
                 deflated=_is_only_deflated(cube),
             )

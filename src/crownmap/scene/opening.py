@@ -7,14 +7,16 @@ from pathlib import Path
 
 from crownmap.base.crs import parse_crs
 from crownmap.base.errors import CrownmapError, UnreadableFileError
-from crownmap.base.files import PathLike, Paths, as_paths
+from crownmap.base.files import PathLike
+from crownmap.scene.band_labels import parse_bands
 from crownmap.scene.bands import in_nanometres, read_wavelengths
 from crownmap.scene.discover import find_sources
+from crownmap.scene.given import Given, as_files
 from crownmap.scene.pairing import pair_sources
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import Hints
+from crownmap.scene.source import Hints, Role
 
-Inputs = Paths | Scene | Sequence[Scene]
+Inputs = Given | Scene | Sequence[Scene]
 
 
 class Scenes(list[Scene]):
@@ -26,18 +28,22 @@ class Scenes(list[Scene]):
     @property
     def paths(self) -> list[Path]:
         """Every file of every scene."""
-        return [source.path for scene in self for source in scene.sources]
+        return list(dict.fromkeys(path for scene in self for source in scene.sources for path in source.paths))
 
 
 def open_scenes(
-    inputs: Paths | None = None,
+    inputs: Given | None = None,
     *,
-    rgb: Paths | None = None,
-    hsi: Paths | None = None,
-    chm: Paths | None = None,
-    las: Paths | None = None,
+    rgb: Given | None = None,
+    hsi: Given | None = None,
+    chm: Given | None = None,
+    las: Given | None = None,
+    dsm: Given | None = None,
+    dtm: Given | None = None,
     crs: str | int | None = None,
     wavelengths: PathLike | Sequence[float] | None = None,
+    bands: str | Sequence[str | float] | None = None,
+    reflectance_scale: float | None = None,
     resolution: float | None = None,
     height_unit: str | None = None,
     year: int | None = None,
@@ -53,7 +59,8 @@ def open_scenes(
     Parameters
     ----------
     inputs : path or paths, optional
-        Files, or folders to search. Each file's sensor is told from its content.
+        Files, or folders to search. Each file's sensor is told from its content. A URL, an open rasterio dataset, a
+        rioxarray DataArray, an ``(array, transform, crs)`` or a laspy cloud may stand for a file, here and below.
     rgb : path or paths, optional
         Files or folders that are known to hold colour images.
     hsi : path or paths, optional
@@ -62,10 +69,20 @@ def open_scenes(
         The same for canopy height rasters.
     las : path or paths, optional
         The same for point clouds.
+    dsm : path or paths, optional
+        The same for surface models: the elevation of treetops and open ground.
+    dtm : path or paths, optional
+        The same for terrain models, which are subtracted from those. Without one the terrain is estimated.
     crs : str or int, optional
         The coordinate system of files that state none, such as ``"EPSG:32617"``.
     wavelengths : path or sequence of float, optional
         The band centres of reflectance rasters, in nanometres or micrometres, or a file that lists them.
+    bands : str or sequence, optional
+        What each band holds, in order, for images with that many: such as ``"blue,green,red,nir"``. Also 'coastal',
+        'yellow', 'rededge', 'swir1', 'swir2', 'alpha', 'skip', or a wavelength.
+    reflectance_scale : float, optional
+        The stored value of a reflectance of 1, such as 32768, in place of what files state or their values suggest.
+        A number under 1 is taken as the factor that gives reflectance.
     resolution : float, optional
         The side in metres of a pixel, for images without georeferencing.
     height_unit : {'m', 'cm', 'ft'}, optional
@@ -88,17 +105,26 @@ def open_scenes(
     """
     if resolution is not None and not (math.isfinite(resolution) and resolution > 0):
         raise CrownmapError(f"The resolution must be a positive number of metres, not {resolution}.")
-    hints = Hints(parse_crs(crs).to_wkt() if crs else None, _wavelengths(wavelengths), resolution, height_unit)
+    hints = Hints(
+        parse_crs(crs).to_wkt() if crs else None,
+        _wavelengths(wavelengths),
+        resolution,
+        height_unit,
+        None if bands is None else parse_bands(bands),
+        _full_scale(reflectance_scale),
+    )
+    files = as_files(inputs)
+    declared: dict[Role, Given] = {"rgb": rgb, "hsi": hsi, "chm": chm, "las": las, "dsm": dsm, "dtm": dtm}
     damaged: list[UnreadableFileError] = []
     sources = find_sources(
-        inputs,
-        {"rgb": rgb, "hsi": hsi, "chm": chm, "las": las},
+        files,
+        {role: as_files(given) for role, given in declared.items()},
         hints,
         year=year,
         damaged=damaged if skip_damaged else None,
     )
     scenes = Scenes(replace(scene, align=align) for scene in pair_sources(sources, join=join, site=site))
-    scenes.damaged, scenes.folders = damaged, [path for path in as_paths(inputs) if path.is_dir()]
+    scenes.damaged, scenes.folders = damaged, [path for path in files if path.is_dir()]
     return scenes
 
 
@@ -110,7 +136,13 @@ def as_scenes(inputs: Inputs, *, join: bool = True, skip_damaged: bool = False) 
         return Scenes([inputs])
     if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], Scene):
         return Scenes(inputs)
-    return open_scenes(as_paths(inputs), join=join, skip_damaged=skip_damaged)  # type: ignore[arg-type]
+    return open_scenes(inputs, join=join, skip_damaged=skip_damaged)
+
+
+def _full_scale(given: float | None) -> float | None:
+    if given is not None and not (math.isfinite(given) and given > 0):
+        raise CrownmapError(f"The reflectance scale must be a positive number, such as 10000 or 32768, not {given}.")
+    return given and max(given, 1 / given)
 
 
 def _wavelengths(given: PathLike | Sequence[float] | None) -> tuple[float, ...] | None:

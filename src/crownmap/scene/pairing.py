@@ -1,6 +1,5 @@
 """Pairing sensor files into scenes by where they lie, and scenes into sites."""
 
-import filecmp
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -9,18 +8,19 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from crownmap.base.crs import WGS84, project_bounds, working_crs
+from crownmap.base.crs import project_bounds
 from crownmap.base.errors import CrownmapError, some, warn
+from crownmap.base.files import same_content
+from crownmap.scene.colour import with_made_colour
 from crownmap.scene.grid import enclosing
-from crownmap.scene.neon_hdf5 import Hdf5Source
-from crownmap.scene.rasters import with_shared_scales
+from crownmap.scene.groups import by_working_crs, components, overlaps, source_boxes
+from crownmap.scene.scales import guess_note, with_shared_scales
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import SENSOR_NAMES, SENSORS, Source
+from crownmap.scene.source import SENSOR_NAMES, SENSORS, Source, warn_of_notes
 from crownmap.scene.years import flight_year
 
 SITE_RADIUS_M = 20_000
 _TOUCHING_M = 0.5  # tiles of points end at their last return, a little short of each other
-_TOUCHING_DEGREES = 1e-5  # about a metre
 _SAME_GROUND = 0.9  # of the smaller file: tiles with buffers share far less
 _COMPANION = 0.2  # of the smaller file: less is a neighbouring plot's edge
 _SITE_CODE = re.compile(r"(?<![A-Za-z])(?!NEON)[A-Z]{4}(?![A-Za-z])")
@@ -29,17 +29,20 @@ _SITE_CODE = re.compile(r"(?<![A-Za-z])(?!NEON)[A-Z]{4}(?![A-Za-z])")
 def pair_sources(sources: list[Source], *, join: bool, site: str | None = None) -> list[Scene]:
     """One scene for each plot or tile or, with `join`, for each patch of files that touch."""
     ordered = sorted(sources, key=lambda source: (SENSORS.index(source.sensor), _natural(source.path.stem)))
-    scenes = []
-    for crs, members in _by_working_crs(ordered).items():
+    scenes, guessed = [], []
+    for crs, members in by_working_crs(ordered).items():
         members = _without_repeats(members, crs)
-        boxes = _boxes(members, crs)
-        for patch in _components(boxes, _TOUCHING_M):
+        boxes = source_boxes(members, crs)
+        for patch in components(boxes, _TOUCHING_M):
             files = with_shared_scales([members[index] for index in patch], crs)
             _warn_of_mixed_years(files)
+            guessed += [replace(file, notes=guess_note(file)) for file in files]
+            files = with_made_colour(files, crs)
             if join:
                 scenes.append(_scene(files, crs, enclosing(shapely.bounds(boxes[patch]))))
             else:
                 scenes.extend(_plots(files, crs))
+    warn_of_notes(guessed)
     scenes.sort(key=lambda scene: _natural(scene.name))
     return [replace(scene, site=site or name) for scene, name in zip(scenes, _site_names(scenes))]
 
@@ -52,62 +55,15 @@ def _scene(files: list[Source], crs: str | None, bounds: tuple) -> Scene:
     return Scene(files[0].path.stem, "", crs, bounds, tuple(files))
 
 
-def _boxes(sources: list[Source], crs: str | None) -> np.ndarray:
-    return shapely.box(*np.array([source.bounds(crs) for source in sources]).T)
-
-
-def _by_working_crs(sources: list[Source]) -> dict[str | None, list[Source]]:
-    """Files that touch on the ground share one metric CRS, by preference one that a file among them has."""
-    groups = defaultdict(list)
-    located = [source for source in sources if source.crs]
-    working = [working_crs(source.crs, source.extent) for source in located]
-    if len(set(working)) > 1:
-        for patch in _components(_boxes(located, WGS84), _TOUCHING_DEGREES):
-            best = min(patch, key=lambda i: (not isinstance(located[i], Hdf5Source), working[i] != located[i].crs, i))
-            for index in patch:
-                working[index] = working[best]
-    for source, crs in zip(located, working):
-        groups[crs].append(source)
-    for source in sources:
-        if not source.crs:
-            groups[None].append(source)
-    return groups
-
-
-def _components(geometries: np.ndarray, distance: float) -> list[list[int]]:
-    """Groups of geometries linked by steps of at most `distance`, in order of their first member."""
-    count = len(geometries)
-    first, second = shapely.STRtree(geometries).query(geometries, "dwithin", distance)
-    if np.count_nonzero(first == 0) == count:  # as for a single plot or tile, which need not wait for SciPy to load
-        return [list(range(count))] if count else []
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    groups = defaultdict(list)
-    for index, label in enumerate(connected_components(links, directed=False)[1].tolist()):
-        groups[label].append(index)
-    return list(groups.values())
-
-
-def _overlaps(boxes: np.ndarray, share: float) -> list[list[int]]:
-    """Pairs of different boxes with more than this share of the smaller one in common."""
-    pairs = shapely.STRtree(boxes).query(boxes)
-    first, second = pairs[:, pairs[0] != pairs[1]]
-    common = shapely.area(shapely.intersection(boxes[first], boxes[second]))
-    large = common > share * np.minimum(shapely.area(boxes[first]), shapely.area(boxes[second]))
-    return sorted(np.column_stack([first, second])[large].tolist())
-
-
 def _without_repeats(sources: list[Source], crs: str | None) -> list[Source]:
     """Drop exact copies, and refuse two files of one sensor over the same ground, unless they may be flight lines."""
     copies: dict[int, int] = {}
     merged: dict[str, None] = {}
-    for first, second in _overlaps(_boxes(sources, crs), _SAME_GROUND):
+    for first, second in overlaps(source_boxes(sources, crs), _SAME_GROUND):
         one, other = sources[first], sources[second]
         if first > second or one.sensor != other.sensor or first in copies:
             continue
-        if filecmp.cmp(one.path, other.path, shallow=False):
+        if len(one.paths) == len(other.paths) and all(map(same_content, one.paths, other.paths)):
             copies[second] = first
             continue
         years = flight_year(one.path), flight_year(other.path)
@@ -125,7 +81,10 @@ def _without_repeats(sources: list[Source], crs: str | None) -> list[Source]:
             f"{sources[copy].path.stem} of {sources[kept].path.stem}" for copy, kept in copies.items()
         )
         warn(f"Exact copies are read once: {some(named)}.")
-    return [source for index, source in enumerate(sources) if index not in copies]
+    stems = defaultdict(list)
+    for copy, kept in copies.items():
+        stems[kept].append(sources[copy].path.stem)
+    return [replace(own, copies=tuple(stems[index])) for index, own in enumerate(sources) if index not in copies]
 
 
 def _warn_of_mixed_years(files: list[Source]) -> None:
@@ -138,7 +97,7 @@ def _warn_of_mixed_years(files: list[Source]) -> None:
 def _plots(files: list[Source], crs: str | None) -> Iterator[Scene]:
     """A scene for each file of the finest sensor present, with the other sensors' files that cover it."""
     companions = defaultdict(list)
-    for first, second in _overlaps(_boxes(files, crs), _COMPANION):
+    for first, second in overlaps(source_boxes(files, crs), _COMPANION):
         if files[first].sensor != files[second].sensor:
             companions[first].append(second)
     paired: set[int] = set()
@@ -175,6 +134,6 @@ def _sites(scenes: list[Scene]) -> list[list[int]]:
         comparable = [index for index in remaining if (scenes[index].crs is None) == (crs is None)]
         bounds = np.array([project_bounds(scenes[index].bounds, scenes[index].crs, crs) for index in comparable])
         boxes = shapely.box(*np.where(np.isfinite(bounds), bounds, 1e12).T)
-        sites.append([comparable[member] for member in _components(boxes, SITE_RADIUS_M)[0]])
+        sites.append([comparable[member] for member in components(boxes, SITE_RADIUS_M)[0]])
         remaining = sorted(set(remaining) - set(sites[-1]))
     return sorted(sites)

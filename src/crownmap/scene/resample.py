@@ -14,15 +14,16 @@ _LEAST_DATA = 0.35  # of a cell: under a half, so that a cell cut in two by a fi
 class Mosaic:
     """Area-weighted sums of layers on one grid. Coarser layers are interpolated linearly."""
 
-    def __init__(self, grid: Grid, bands: int) -> None:
+    def __init__(self, grid: Grid, bands: int, *, cell_height: float | None = None) -> None:
         self.grid = grid
+        self.cell_height = cell_height or grid.resolution
         self.total = np.zeros((bands, *grid.shape), np.float32)
         self.weight = np.zeros(grid.shape, np.float32)
 
     def add(self, layer: Layer, stored_bands: int) -> None:
         """Add a layer's pixels, each of which is made from `stored_bands` values."""
         grid, size = self.grid, self.grid.resolution
-        down = _Taps.of(layer.top - grid.top, size, grid.height, layer.pixel_height, layer.shape[0])
+        down = _Taps.of(layer.top - grid.top, self.cell_height, grid.height, layer.pixel_height, layer.shape[0])
         across = _Taps.of(grid.left - layer.left, size, grid.width, layer.pixel_width, layer.shape[1])
         if not (down and across):
             return
@@ -46,10 +47,10 @@ class Mosaic:
         total += sums
         weight += shares
 
-    def result(self) -> np.ndarray:
-        """(band, row, column) means, NaN where less than about half of a pixel has data."""
+    def result(self, least: float = _LEAST_DATA) -> np.ndarray:
+        """(band, row, column) means, NaN where no more than the `least` share of a pixel has data."""
         if (self.weight != 1).any():
-            self.total /= np.where(self.weight > _LEAST_DATA, self.weight, np.float32(np.nan))
+            self.total /= np.where(self.weight > least, self.weight, np.float32(np.nan))
         return self.total
 
 

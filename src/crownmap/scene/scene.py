@@ -9,18 +9,18 @@ import numpy as np
 import shapely
 
 from crownmap.base.crs import Bounds
-from crownmap.scene.bands import band_weights
+from crownmap.scene.arrays import Raster, read_layer
 from crownmap.scene.cloud import Cloud, Surface, point_reach
+from crownmap.scene.composite import Composite
 from crownmap.scene.grid import Grid, enclosing, grown, overlap
-from crownmap.scene.lattice import height_lattice, is_misfit, is_on_lattice
+from crownmap.scene.lattice import height_lattice, is_on_lattice
+from crownmap.scene.mosaics import MARGIN_M, colours_on, heights_on, reflectance_on, terrain_on
 from crownmap.scene.offsets import Offset, read_moved, total_at
 from crownmap.scene.points import PointSource
 from crownmap.scene.rasters import RasterSource
 from crownmap.scene.resample import Mosaic
 from crownmap.scene.source import SENSORS, Sensor, Source
-
-_MARGIN_METRES = 3.0  # pure black or white patches this wide are margins, not shadow or sand
-_BLACK = 0.012  # three levels of 255, which is what JPEG makes of a flat margin
+from crownmap.scene.surfaces import SurfaceSource
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,10 @@ class Scene:
         """Whether an RGB image has a fourth band of near infrared."""
         return any(image.near_infrared for image in self._rasters("rgb"))
 
+    @property
+    def has_terrain(self) -> bool:
+        return any(source.sensor == "las" or isinstance(source, SurfaceSource) for source in self.sources)
+
     @cached_property
     def extents(self) -> np.ndarray:
         """The bounds of each source."""
@@ -165,11 +169,30 @@ class Scene:
         within = overlap(bounds or self.bounds, self.bounds) or bounds or self.bounds
         return Grid.covering(within, self.height_cell, origin=self.height_origin)
 
+    def read(self, layer: str, *, resolution: float | None = None, bounds: Bounds | None = None) -> Raster:
+        """One layer as an array with its place on the map. `read_points` gives the points.
+
+        Parameters
+        ----------
+        layer : {'rgb', 'near_infrared', 'reflectance', 'height', 'terrain'}
+            Colour and reflectance are from 0 to 1; canopy height and the ground's elevation are in metres.
+        resolution : float, optional
+            The side of a pixel in metres. By default the layer's own.
+        bounds : tuple of float, optional
+            West, south, east and north in the scene's CRS. By default all of it, up to 500 million values.
+
+        Returns
+        -------
+        Raster
+            With `values` as (band, row, column), `transform`, `crs`, `bounds` and `wavelengths`.
+        """
+        return read_layer(self, layer, resolution, bounds)
+
     def read_rgb(self, grid: Grid) -> np.ndarray:
         """(3, row, column) red, green and blue from 0 to 1."""
         if self._is_off("rgb"):
             return self._moved("rgb", grid, Scene.read_rgb)
-        return self._colours(grid, self._around(grid, _MARGIN_METRES).files("rgb"), 3)
+        return self._colours(grid, self._around(grid, MARGIN_M).files("rgb"), 3)
 
     def read_near_infrared(self, grid: Grid) -> np.ndarray:
         """(row, column) near infrared from 0 to 1, from the RGB images that have it as a fourth band."""
@@ -177,7 +200,7 @@ class Scene:
             return self._moved("rgb", grid, Scene.read_near_infrared)
         images = [
             replace(image, bands=(*image.bands, image.near_infrared))
-            for image in self._around(grid, _MARGIN_METRES)._rasters("rgb")
+            for image in self._around(grid, MARGIN_M)._rasters("rgb")
             if image.near_infrared
         ]
         return self._colours(grid, images, 4)[3].clip(0, 1)
@@ -195,26 +218,28 @@ class Scene:
         return heights
 
     def read_terrain(self, grid: Grid) -> np.ndarray:
-        """(row, column) elevation of the ground in metres, from the points."""
+        """(row, column) elevation of the ground in metres: from the points or, without any, from under a surface."""
         if self._is_off("las"):
             return self._moved("las", grid, Scene.read_terrain)
-        return self._around(grid)._point_surface("terrain", grid)
+        if "las" in self.all_sensors:
+            return self._around(grid)._point_surface("terrain", grid)
+        return self._clipped(terrain_on(grid, self._around(grid).files("chm"), self.crs), grid)
 
-    def read_reflectance(self, grid: Grid, wavelengths: Iterable[float], *, width: float | None = None) -> np.ndarray:
-        """(band, row, column) reflectance from 0 to 1 at wavelengths in nm; NaN at those that the sensor lacks."""
+    def read_reflectance(
+        self, grid: Grid, wavelengths: Iterable[float], *, width: float | None = None, nearest: bool = False
+    ) -> np.ndarray:
+        """(band, row, column) reflectance from 0 to 1 at wavelengths in nm; NaN at those that the sensor lacks.
+
+        With `nearest`, a camera's band within 80 nm stands in for one that it lacks.
+        """
         wanted = np.array(list(wavelengths), dtype=float)
         if self._is_off("hsi"):
-            return self._moved("hsi", grid, lambda scene, own: scene.read_reflectance(own, wanted, width=width))
-        covered = np.ones(len(wanted), bool)
-
-        def mix(source: Source) -> np.ndarray:
-            weights = band_weights(source.wavelengths, wanted, width)
-            covered[~weights.any(axis=1)] = False
-            return weights
-
-        reflectance = self._mosaic(grid, self._around(grid).files("hsi"), len(wanted), mix)
-        reflectance[~covered] = np.nan
-        return reflectance
+            return self._moved(
+                "hsi", grid, lambda scene, own: scene.read_reflectance(own, wanted, width=width, nearest=nearest)
+            )
+        return self._clipped(
+            reflectance_on(grid, self._around(grid).files("hsi"), self.crs, wanted, width, nearest), grid
+        )
 
     def read_points(self, bounds: Bounds | None = None) -> np.ndarray:
         """Rows of x, y, height above ground and is-ground, without noise. A point stored twice is given once."""
@@ -258,15 +283,7 @@ class Scene:
         return self.near(grown(grid.bounds, metres + 1.0 + (2 * grid.resolution if metres else 0)))
 
     def _colours(self, grid: Grid, images: Sequence[Source], bands: int) -> np.ndarray:
-        pad = int(np.ceil(_MARGIN_METRES / grid.resolution)) | 1
-        colours = self._mosaic(grid.padded(pad), images, bands)
-        blank = (colours[:3] < _BLACK).all(axis=0) | (colours[:3] > 1 - _BLACK).all(axis=0)
-        if blank.any():
-            from scipy import ndimage
-
-            margin = ndimage.maximum_filter(ndimage.minimum_filter(blank | np.isnan(colours[0]), pad), pad)
-            colours[:, margin] = np.nan
-        return colours[:, pad:-pad, pad:-pad]
+        return colours_on(grid, images, self.crs, bands, self._clipped)
 
     def _point_surface(self, surface: Surface, grid: Grid) -> np.ndarray:
         mosaic = Mosaic(grid, 1)
@@ -274,23 +291,8 @@ class Scene:
         return self._clipped(mosaic.result(), grid)[0]
 
     def _raster_heights(self, grid: Grid) -> np.ndarray:
-        """On the scene's own cells, rasters that do not fit them give their nearest pixel and are never blended."""
-        rasters, native = self._rasters("chm"), is_on_lattice(grid, self.height_cell, self.height_origin)
-        misfits = [raster for raster in rasters if native and is_misfit(raster, self.crs, grid)]
-        heights = self._mosaic(grid, [raster for raster in rasters if raster not in misfits], 1)
-        for raster in misfits:
-            mosaic = Mosaic(grid, 1)
-            with raster.layer(self.crs, onto=grid) as layer:
-                mosaic.add(layer, 1)
-            heights = np.where(np.isnan(heights), mosaic.result(), heights)
-        return self._clipped(heights, grid)[0]
-
-    def _mosaic(self, grid: Grid, sources: Sequence[Source], bands: int, mix: Callable | None = None) -> np.ndarray:
-        mosaic = Mosaic(grid, bands)
-        for source in sources:
-            with source.layer(self.crs, mix=mix(source) if mix else None) as layer:
-                mosaic.add(layer, len(source.wavelengths) or bands)
-        return self._clipped(mosaic.result(), grid)
+        is_native = is_on_lattice(grid, self.height_cell, self.height_origin)
+        return self._clipped(heights_on(grid, self.files("chm"), self.crs, is_native=is_native), grid)
 
     def _clipped(self, values: np.ndarray, grid: Grid) -> np.ndarray:
         # A plot cut from a larger file ends at its own bounds.
@@ -304,7 +306,16 @@ def _touching(boxes: np.ndarray, bounds: Bounds) -> np.ndarray:
     return (west < bounds[2]) & (east > bounds[0]) & (south < bounds[3]) & (north > bounds[1])
 
 
+def images_of(scene: Scene) -> list[RasterSource]:
+    """The rasters that a scene's colour is read or made from or, without colour, those of its reflectance."""
+    images = []
+    for source in scene.files("rgb") or scene.files("hsi"):
+        while isinstance(source, Composite):
+            source = source.main
+        images += [source] if isinstance(source, RasterSource) else []
+    return images
+
+
 def image_places(scenes: Iterable[Scene]) -> dict[str, tuple[tuple[float, ...], str | None]]:
-    """For each RGB file's name, its pixel-to-map transform and CRS: what places boxes drawn in pixels."""
-    images = (source for scene in scenes for source in scene.files("rgb") if isinstance(source, RasterSource))
-    return {image.path.name: (image.transform, image.crs) for image in images}
+    """For each image's name, its pixel-to-map transform and CRS: what places boxes drawn in pixels."""
+    return {image.path.name: (image.transform, image.crs) for scene in scenes for image in images_of(scene)}

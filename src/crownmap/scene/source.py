@@ -1,15 +1,16 @@
 """What is known of one sensor file once its header has been read."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from crownmap.base.crs import Bounds, length_units, project_bounds
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.scene.grid import Grid
 from crownmap.scene.unpacking import Piece
 
@@ -18,6 +19,7 @@ SENSORS: tuple[Sensor, ...] = ("rgb", "hsi", "chm", "las")
 Role = Sensor | Literal["dsm", "dtm"]  # what a file can be declared to be: each is an argument of `open_scenes`
 ROLES: tuple[Role, ...] = (*SENSORS, "dsm", "dtm")
 SENSOR_NAMES = {"rgb": "RGB", "hsi": "reflectance", "chm": "canopy height", "las": "points"}
+ROLE_NAMES = SENSOR_NAMES | {"dsm": "a surface model", "dtm": "a terrain model"}
 HEIGHT_UNITS = {"m": 1.0, "cm": 0.01, "ft": 0.3048}
 MAX_PIXELS_A_SIDE = 2_000_000
 MAX_BANDS = 2_000
@@ -27,7 +29,7 @@ TERRAIN_STEP = 4  # canopy cells along the side of a terrain cell: most 2 m cell
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user says that files do not."""
+    """What the user says that files do not. Each is an argument of `open_scenes`."""
 
     crs: str | None = None
     wavelengths: tuple[float, ...] | None = None
@@ -60,8 +62,10 @@ class Source:
     wavelengths: tuple[float, ...] = field(default=(), repr=False)
     georeferenced: bool = True
     notes: tuple[str, ...] = ()  # assumptions made in reading it
+    copies: tuple[str, ...] = ()  # the names, without suffix, of exact copies of it that were left out
     cache: Path | None = None  # the folder that it may be unpacked into
     hints: Hints = field(default=Hints(), repr=False, compare=False)  # what it was opened with
+    is_named_by_hints: bool = field(default=False, repr=False)  # they list as many bands as it has
 
     @property
     def roles(self) -> dict[Path, Role]:
@@ -72,6 +76,10 @@ class Source:
     def paths(self) -> tuple[Path, ...]:
         """Every file that it reads, its own first."""
         return tuple(self.roles)
+
+    def without(self, lost: Collection[Path]) -> "Source | None":
+        """What is left of it when these files cannot be read."""
+        return None if any(path in lost for path in self.paths) else self
 
     def bounds(self, crs: str | None) -> Bounds:
         """The extent in a working CRS."""
@@ -89,13 +97,34 @@ class Source:
         """The side of a pixel in metres."""
         raise NotImplementedError
 
-    def layer(self, crs: str | None, *, mix: np.ndarray | None = None) -> AbstractContextManager[Layer]:
-        """Open the file as a north-up raster in a working CRS. Reflectance is read as the (band, stored) sums `mix`."""
+    def layer(
+        self, crs: str | None, onto: Grid | None = None, *, mix: np.ndarray | None = None
+    ) -> AbstractContextManager[Layer]:
+        """Open the file as a north-up raster in a working CRS. Reflectance is read as the (band, stored) sums `mix`.
+
+        With `onto`, the pixels of heights coincide with that grid's, and each is the nearest stored one.
+        """
         raise NotImplementedError
 
     def pieces(self, crs: str | None, bounds: Bounds) -> list[Piece]:
         """What to unpack into `cache`, so that reading within bounds decodes nothing."""
         return []
+
+
+def opened_with(sources: Iterable[Source]) -> dict[str, Any]:
+    """The arguments of `open_scenes` that said what these files do not, as plain values."""
+    hints = {source.hints for source in sources}
+    return {name: value for own in hints for name, value in asdict(own).items() if value is not None}
+
+
+def warn_of_notes(sources: Iterable[Source]) -> None:
+    """One warning for each assumption, naming the files that it was made of."""
+    files = defaultdict(list)
+    for source in sources:
+        for note in source.notes:
+            files[note].append(source.path.name)
+    for note, names in files.items():
+        warn(f"{some(names)}: {note}.")
 
 
 def window_of(bounds: Bounds, extent: Bounds, shape: tuple[int, int]) -> tuple[slice, slice]:
@@ -107,6 +136,11 @@ def window_of(bounds: Bounds, extent: Bounds, shape: tuple[int, int]) -> tuple[s
         slice(int(np.clip(np.floor(low), 0, size)), int(np.clip(np.ceil(high), 0, size)))
         for (low, high), size in ((rows, height), (columns, width))
     )
+
+
+def as_canopy_height(metres: np.ndarray) -> np.ndarray:
+    """Heights that are a little below the ground are 0. Impossible ones are undeclared codes for no data."""
+    return np.where((metres > -20) & (metres < MAX_TREE_HEIGHT), np.maximum(metres, 0), np.float32(np.nan))
 
 
 def height_scale(spelling: str | None, stated: float | None, hints: Hints) -> tuple[float, tuple[str, ...]]:

@@ -1,0 +1,260 @@
+"""Telling canopy, surface and terrain models apart by their values, and pairing each surface with its terrain."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from crownmap.base.errors import CrownmapError, some
+from crownmap.scene.composite import as_part
+from crownmap.scene.grid import Grid, area, grown, overlap, spread_windows
+from crownmap.scene.groups import by_working_crs, components, overlaps, source_boxes
+from crownmap.scene.rasters import RasterSource
+from crownmap.scene.relief import COARSEST_M, WINDOW_CELLS, Relief, bumpiness, shows_raised_ground
+from crownmap.scene.source import Role, Source
+from crownmap.scene.surfaces import ESTIMATE_REACH_M, SurfaceSource, elevations_on
+
+_SHARED = 0.2  # of the smaller file: less is a neighbouring tile's edge
+_MOSTLY = 0.9
+_SMOOTHER = 0.7  # terrain is at most this bumpy beside a surface with anything on it
+_LOW = 0.02  # the quantile that stands for the ground: below it lie pits and noise
+_BELOW_M = 2.0  # a surface may dip this far under its terrain, where the two were gridded differently
+_SUSPECT_M, _SUSPECT_M2 = 2.0, 5000  # canopy over this much ground nearly always dips lower somewhere
+_TELLING_M2 = 1000  # in a smaller plot, the top of one broad crown can pass for ground
+_TERRAIN_NAME = re.compile(r"(?<![a-z])(dtm|dem|terrain)(?![a-z])")
+_ESTIMATED = (
+    "this is a surface model with no terrain model, so the terrain is estimated from where ground shows. Under wide "
+    "closed canopy trees come out too short (--dtm gives the terrain; --chm says that these are canopy heights)"
+)
+_SUSPECT = (
+    "no height in it comes down to the ground, as a canopy model's would. It is read as one all the same (--dsm says "
+    "that it is a surface model)"
+)
+
+
+@dataclass
+class _Sorting:
+    """The rasters of one band in a working CRS, by position, as they are sorted out."""
+
+    rasters: list[RasterSource]
+    roles: list[Role | None]
+    crs: str | None
+    surfaces: set[int] = field(default_factory=set)  # those that have a terrain model
+    terrains: set[int] = field(default_factory=set)
+
+    def relief(self, index: int) -> Relief:
+        return self.rasters[index].relief or Relief()
+
+
+def with_surfaces(
+    sources: Sequence[Source], roles: Mapping[Path, Role | None]
+) -> tuple[list[Source], dict[Path, str], list[Path]]:
+    """The sources with canopy height in place of elevations; why some cannot be used; and which are not needed."""
+    settled: list[Source] = [source for source in sources if source.sensor != "chm"]
+    refused: dict[Path, str] = {}
+    spare: list[Path] = []
+    for crs, members in by_working_crs([own for own in sources if own.sensor in ("chm", "las")]).items():
+        rasters = [source for source in members if isinstance(source, RasterSource)]
+        if rasters:
+            sorting = _Sorting(rasters, [roles[raster.path] for raster in rasters], crs)
+            _find_pairs(sorting)
+            settled += _settled(sorting, [source for source in members if source.sensor == "las"], refused, spare)
+    return settled, refused, spare
+
+
+def _find_pairs(sorting: _Sorting) -> None:
+    rasters, roles = sorting.rasters, sorting.roles
+    sorting.terrains = {index for index, role in enumerate(roles) if role == "dtm"}
+    for upper, lower in overlaps(source_boxes(rasters, sorting.crs), _SHARED):
+        if roles[upper] not in (None, "dsm") or roles[lower] not in (None, "dtm"):
+            continue
+        declared = (roles[upper], roles[lower]) == ("dsm", "dtm")
+        reliefs = sorting.relief(upper), sorting.relief(lower)
+        if (upper in sorting.surfaces and lower in sorting.terrains and not declared) or (
+            not roles[lower] and not _may_be_terrain(reliefs[1])
+        ):
+            continue
+        windows = _common_windows(rasters[upper], rasters[lower], sorting.crs)
+        if declared:
+            rasters[upper] = _checked(rasters[upper], rasters[lower], windows)
+        if declared or _is_pair(windows, is_terrain=bool(roles[lower]), are_bare=all(own.is_bare for own in reliefs)):
+            sorting.surfaces.add(upper)
+            sorting.terrains.add(lower)
+    # Of two bare rasters that each fit under the other, the later is taken for the terrain.
+    for first, second in overlaps(source_boxes(rasters, sorting.crs), _MOSTLY):
+        if first < second and {first, second} <= sorting.surfaces & sorting.terrains and len(sorting.surfaces) == 2:
+            sorting.terrains.discard(first)
+    sorting.surfaces -= sorting.terrains
+
+
+def _may_be_terrain(relief: Relief) -> bool:
+    """A raster that is rough and comes down to 0 is a canopy model, whatever lies over it."""
+    return relief.is_bare or relief.is_elevation or relief.grounded < relief.raised + relief.closed
+
+
+def _common_windows(upper: RasterSource, lower: RasterSource, crs: str | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    common = overlap(upper.bounds(crs), lower.bounds(crs))
+    assert common
+    whole, windows = Grid.covering(common, 1.0), []
+    for rows, columns in spread_windows(whole.shape, WINDOW_CELLS, 3):
+        grid = Grid(
+            whole.left + columns.start, whole.top - rows.start, 1.0, *(s.stop - s.start for s in (columns, rows))
+        )
+        above, below = (elevations_on(grid, [raster], crs) for raster in (upper, lower))
+        if (both := np.isfinite(above) & np.isfinite(below)).any():
+            windows.append((np.where(both, above, np.nan), np.where(both, below, np.nan)))
+    return windows
+
+
+def _difference(windows: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, Relief]:
+    heights = [above - below for above, below in windows]
+    values = np.concatenate([window[np.isfinite(window)] for window in heights])
+    return values, Relief.of(heights, 1.0, len(values))
+
+
+def _is_pair(windows: Sequence[tuple[np.ndarray, np.ndarray]], *, is_terrain: bool, are_bare: bool) -> bool:
+    """Whether the second raster is the smoother, and the first stands on it better than on zero."""
+    if not windows:
+        return False
+    heights, relief = _difference(windows)
+    low, alone = np.quantile(heights, _LOW), np.nanquantile(np.hstack([own.ravel() for own, _ in windows]), _LOW)
+    if low < -_BELOW_M or abs(low) > abs(alone) + 0.1 or relief.is_elevation or shows_raised_ground([relief]):
+        return False
+    above, below = (sum(np.nansum(bumpiness(window)) for window in own) for own in zip(*windows))
+    return bool(is_terrain or below < _SMOOTHER * above or (are_bare and heights.mean() >= 0))
+
+
+def _checked(
+    surface: RasterSource, terrain: RasterSource, windows: list[tuple[np.ndarray, np.ndarray]]
+) -> RasterSource:
+    """A surface that the user paired with a terrain model, with a note if the two do not meet on open ground."""
+    if not windows:
+        return surface
+    heights, relief = _difference(windows)
+    if np.median(heights) < -_BELOW_M or (heights.mean() < -0.2 and np.quantile(heights, 1 - _LOW) < 1):
+        cause = (
+            f"lies {-heights.mean():.1f} m below {terrain.path} on average. Check which is --dsm and which --dtm, and"
+        )
+    elif relief.is_elevation:
+        cause = f"lies at least {relief.lowest:.0f} m above {terrain.path}. Check"
+    elif shows_raised_ground([relief]):
+        note = f"its open ground does not meet {terrain.path.name}: check that both have one vertical datum"
+        return replace(surface, notes=(*surface.notes, note))
+    else:
+        return surface
+    raise CrownmapError(f"{surface.path} {cause} that both have one unit and vertical datum.")
+
+
+def _settled(sorting: _Sorting, clouds: list[Source], refused: dict[Path, str], spare: list[Path]) -> list[Source]:
+    rasters, roles, crs = sorting.rasters, sorting.roles, sorting.crs
+    boxes = source_boxes(rasters, crs)
+    lone = [index for index in range(len(rasters)) if index not in sorting.surfaces | sorting.terrains]
+    kinds = _kinds_alone(sorting, lone, boxes)
+    canopies = [index for index in lone if kinds[index] == "canopy"]
+    has_canopy = _covered(boxes, boxes[canopies])
+    paired = {index for index in sorting.surfaces if roles[index] or not has_canopy[index]}
+    better = [*boxes[canopies], *boxes[sorted(paired)], *(source_boxes(clouds, crs) if clouds else ())]
+    has_better = _covered(boxes, np.array(better))
+    alone = [i for i in lone if kinds[i] == "surface" and (roles[i] or not has_better[i])]
+    settled: list[Source] = [_as_canopy(sorting, index) for index in canopies]
+    settled += _standing_on(sorting, sorted(paired), sorted(sorting.terrains), boxes, estimated=False)
+    settled += _standing_on(sorting, alone, alone, boxes, estimated=True)
+    used = {path.absolute() for source in settled for path in source.paths}
+    for index, raster in enumerate(rasters):
+        if raster.path.absolute() in used:
+            continue
+        if has_better[index] and not roles[index]:
+            spare.append(raster.path)
+        else:
+            refused[raster.path] = _why_not(raster, kinds.get(index, "terrain"))
+    return settled
+
+
+def _kinds_alone(sorting: _Sorting, lone: list[int], boxes: np.ndarray) -> dict[int, str]:
+    """Each raster without a partner as 'canopy', 'surface' or what makes it unusable. Tiles are judged together."""
+    kinds, mosaics = {}, defaultdict(list)
+    for number, patch in enumerate(components(boxes[lone], 0.5) if lone else []):
+        for index in (lone[position] for position in patch):
+            pattern = re.sub(r"\d+", "", sorting.rasters[index].path.name)
+            mosaics[number, pattern, sorting.roles[index]].append(index)
+    rough = boxes[[index for index in range(len(boxes)) if not sorting.relief(index).is_bare]]
+    under_rough = _covered(boxes, rough)
+    for (_, pattern, role), tiles in mosaics.items():
+        reliefs = [sorting.relief(index) for index in tiles]
+        is_bare, shows_ground = all(relief.is_bare for relief in reliefs), shows_raised_ground(reliefs)
+        is_raised = shows_ground and shapely.area(boxes[tiles]).sum() >= _TELLING_M2
+        for index, relief in zip(tiles, reliefs):
+            is_coarse = sorting.rasters[index].resolution(sorting.crs) > COARSEST_M
+            if role == "chm":
+                kinds[index] = "not canopy" if relief.is_elevation else "canopy"
+            elif relief.is_too_tall:
+                kinds[index] = "not canopy"
+            elif is_bare and not role:
+                by_name = is_raised and _TERRAIN_NAME.search(pattern.lower())  # the values leave it open
+                kinds[index] = "terrain" if relief.is_elevation or by_name or under_rough[index] else "canopy"
+            elif role or relief.is_elevation or is_raised:
+                shows = shows_ground or (role and any(own.grounded for own in reliefs))
+                kinds[index] = "surface" if shows and not is_coarse else "no ground"
+            else:
+                kinds[index] = "canopy"
+    return kinds
+
+
+def _covered(boxes: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """Which boxes lie mostly under the others, or hold them: a terrain model may be far larger than a survey."""
+    covered = np.zeros(len(boxes), bool)
+    if len(by):
+        first, second = shapely.STRtree(by).query(boxes)
+        common = shapely.area(shapely.intersection(boxes[first], by[second]))
+        covered[first[common > _MOSTLY * shapely.area(by[second])]] = True
+        covered |= np.bincount(first, common, len(boxes)) > 0.5 * shapely.area(boxes)
+    return covered
+
+
+def _as_canopy(sorting: _Sorting, index: int) -> RasterSource:
+    raster, relief = sorting.rasters[index], sorting.relief(index)
+    is_suspect = relief.lowest > _SUSPECT_M and area(raster.bounds(sorting.crs)) > _SUSPECT_M2
+    return replace(raster, relief=None, notes=raster.notes + (_SUSPECT,) * (is_suspect and not sorting.roles[index]))
+
+
+def _standing_on(
+    sorting: _Sorting, surfaces: list[int], grounds: list[int], boxes: np.ndarray, *, estimated: bool
+) -> list[Source]:
+    parts = {index: replace(sorting.rasters[index], elevations=True) for index in (*surfaces, *grounds)}
+    tree, sources = shapely.STRtree(boxes[grounds]), []
+    for index in surfaces:
+        reach = shapely.box(*grown(boxes[index].bounds, ESTIMATE_REACH_M if estimated else 1.0))
+        near = [grounds[position] for position in sorted(tree.query(reach))]
+        notes = [note for own in ([index] if estimated else [index, *near]) for note in parts[own].notes]
+        share = shapely.union_all(boxes[near]).intersection(boxes[index]).area / boxes[index].area
+        if estimated:
+            notes.append(_ESTIMATED)
+        elif share < _MOSTLY:
+            notes.append(
+                f"only {share:.0%} of it has terrain ({some(parts[own].path.name for own in near)}) and so heights"
+            )
+        sources.append(
+            SurfaceSource(
+                **SurfaceSource.fields_from(parts[index]),
+                sensor="chm",
+                ground=tuple(as_part(parts[own]) for own in near),
+                estimated=estimated,
+                notes=tuple(dict.fromkeys(notes)),
+            )
+        )
+    return list(sources)
+
+
+def _why_not(raster: RasterSource, kind: str) -> str:
+    relief = raster.relief or Relief()
+    span = f"values {relief.lowest:.0f} to {relief.highest:.0f}"
+    what = f"it looks like a surface or terrain model, not height above ground ({span})"
+    return {
+        "terrain": f"{what}, and nothing stands on it. Give the surface model with it.",
+        "no ground": f"{what}, and too little ground shows to estimate the terrain. Give it with --dtm, or add points.",
+        "not canopy": f"{what}. Give it with --dsm, or state --height-unit if it is not in metres.",
+    }[kind]

@@ -1,0 +1,142 @@
+"""Whether an image is colour or reflectance, and which of its bands are read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rasterio.enums import ColorInterp
+
+from crownmap.base.errors import CrownmapError
+from crownmap.scene import band_labels
+from crownmap.scene.band_labels import ALPHA, BLUE, GREEN, NEAR_INFRARED, RED, Label, band_of, reflected
+from crownmap.scene.bands import MOST_CAMERA_BANDS, empty_bands, neon_wavelengths
+from crownmap.scene.raster_files import sample_pixels, sample_windows, without_codes
+from crownmap.scene.scales import colour_scale, reflectance_scale
+from crownmap.scene.source import Hints, Role
+
+_NAME_THEM = "Name them in order with --bands, such as blue,green,red,rededge,nir"
+_ORDER_ASSUMED = "its bands are not named, so they are taken as red, green, blue and near infrared (--bands names them)"
+_CLEARLY_MORE = 1.1  # times as much
+
+
+def image_reading(dataset: Any, role: Role | None, hints: Hints) -> dict[str, Any]:
+    """The fields of a `RasterSource` that say how an image of three or more bands is read."""
+    labels, is_told = _labels(dataset, role, hints)
+    alpha = labels.index(ALPHA) + 1 if ALPHA in labels else None
+    if not is_told:
+        return _plain_colour(dataset, labels, alpha, role)
+    wavelengths = reflected(labels)
+    colours = [band_of(wavelengths, colour) for colour in (RED, GREEN, BLUE, NEAR_INFRARED)]
+    # Eight bits are a picture, stretched for the eye: its near infrared marks leaves but is no reflectance.
+    is_picture = len(wavelengths) == 3 + bool(colours[3] and dataset.dtypes[0] == "uint8")
+    if all(colours[:3]) and (role == "rgb" or (is_picture and not role)):
+        return _colour(dataset, [band for band in colours if band], alpha)
+    if role == "rgb":
+        raise CrownmapError("it has no red, green and blue bands. Give it without --rgb, or name them with --bands.")
+    return _reflectance(dataset, wavelengths, alpha, hints)
+
+
+def _labels(dataset: Any, role: Role | None, hints: Hints) -> tuple[list[Label], bool]:
+    """Each band's label, and whether they were told by more than the flags that any RGB file has."""
+    flags = band_labels.interpreted_labels(dataset)
+    stated = band_labels.stated_labels(dataset)
+    for index, flag in enumerate(flags):  # whatever it is flagged as: NAIP's near infrared is often flagged as alpha
+        if stated[index] is None and (flag == ALPHA or index == dataset.count - 1 >= 3):
+            may_be = flag == ALPHA or dataset.count <= MOST_CAMERA_BANDS
+            is_alpha = may_be and _is_transparency(sample_pixels(dataset, [index + 1]), is_flagged=flag == ALPHA)
+            flags[index] = ALPHA if is_alpha else None if flag == ALPHA else flag
+    shown = [index for index in range(dataset.count) if (stated[index] or flags[index]) != ALPHA]
+    is_colour = dataset.dtypes[0] == "uint8" and ColorInterp.red in dataset.colorinterp
+    takes_wavelengths = role == "hsi" or (role is None and len(shown) > 3 + is_colour)
+    for given in (hints.bands, hints.wavelengths if takes_wavelengths else None):
+        if given and len(given) == len(shown):
+            return [dict(zip(shown, given)).get(index, ALPHA) for index in range(dataset.count)], True
+        if given and len(given) == dataset.count and not any(given[i] != ALPHA for i in _others(shown, given)):
+            return list(given), True
+    if hints.wavelengths and role != "rgb" and len(shown) > MOST_CAMERA_BANDS:
+        raise _untold(len(shown), hints)
+    if any(isinstance(label, float) for label in stated):
+        labels = [own or (flag if flag not in stated else None) for own, flag in zip(stated, flags)]
+        if None not in labels:
+            return labels, True
+    if None not in flags and ((len(shown) > 3 and {RED, GREEN, BLUE} < set(flags) - {ALPHA}) or BLUE not in flags):
+        return flags, True
+    if layout := role != "rgb" and neon_wavelengths(dataset.count):
+        return list(layout), True
+    if len(shown) < 3 or role == "hsi" or (len(shown) > 4 and role != "rgb"):
+        raise _untold(len(shown), hints)
+    if {RED, GREEN, BLUE} <= set(stated):
+        return [own or (ALPHA if flag == ALPHA else None) for own, flag in zip(stated, flags)], False
+    if any(isinstance(own, float) and own != plain for own, plain in zip(stated, (RED, GREEN, BLUE))):
+        raise _untold(len(shown), hints)
+    return flags, False
+
+
+def _others(shown: Sequence[int], given: Sequence[Label]) -> list[int]:
+    return [index for index in range(len(given)) if index not in shown and given[index] != band_labels.SKIP]
+
+
+def _untold(count: int, hints: Hints) -> CrownmapError:
+    is_spectrometer = count > MOST_CAMERA_BANDS
+    given = hints.wavelengths if is_spectrometer else hints.bands or hints.wavelengths
+    kind = "bands were named" if given is hints.bands else "wavelengths were given"
+    cause = f"{len(given)} {kind}" if given else "no wavelengths" if is_spectrometer else "does not say which is which"
+    remedy = "List one for each band with --wavelengths" if is_spectrometer else f"{_NAME_THEM}, or give --wavelengths"
+    return CrownmapError(f"it has {count} bands but {cause}. {remedy}.")
+
+
+def _is_transparency(sample: np.ndarray, *, is_flagged: bool) -> bool:
+    """Whether a band is mostly at one level where it is not zero, as no picture is. Unflagged, that is full scale."""
+    shown = sample[sample > 0]
+    if not shown.size:
+        return is_flagged
+    return bool(np.mean(shown == shown.max()) > 0.5 and (is_flagged or shown.max() in (1, 255, 65535)))
+
+
+def _plain_colour(dataset: Any, flags: list[Label], alpha: int | None, role: Role | None) -> dict[str, Any]:
+    """Bands of which nothing is said are red, green, blue and near infrared, unless their values deny it."""
+    is_flagged = {RED, GREEN, BLUE} <= set(flags)
+    bands = [flags.index(colour) + 1 for colour in (RED, GREEN, BLUE)] if is_flagged else [1, 2, 3]
+    others = [band for band in dataset.indexes if band not in (*bands, alpha)]
+    if len(others) != 1 or flags[others[0] - 1] == band_labels.SKIP or not _varies(dataset, others[0]):
+        return _colour(dataset, bands, alpha)
+    is_open = not (role or is_flagged or dataset.dtypes[0] == "uint8")
+    if is_open and _third_outshines_first(sample_pixels(dataset, (1, 3))):
+        raise CrownmapError(
+            "it has 4 bands but does not say which is which, and their values do not look like red, green, blue and "
+            "near infrared. Name them in order with --bands, such as blue,green,red,nir."
+        )
+    return _colour(dataset, bands + others, alpha) | {"notes": (_ORDER_ASSUMED,) * is_open}
+
+
+def _varies(dataset: Any, band: int) -> bool:
+    return not _is_transparency(sample_pixels(dataset, [band]), is_flagged=True)
+
+
+def _third_outshines_first(sample: np.ndarray) -> bool:
+    """Land varies more in red than in blue. Haze can make blue the brighter of the two, but not the more varied."""
+    lit = sample[:, (sample > 0).all(axis=0)]
+    return bool(lit.size) and all(third > _CLEARLY_MORE * first for first, third in (lit.mean(axis=1), lit.std(axis=1)))
+
+
+def _colour(dataset: Any, bands: list[int], alpha: int | None) -> dict[str, Any]:
+    """`bands` are red, green, blue and, if there is one, near infrared."""
+    near_infrared = bands[3] if len(bands) > 3 else None
+    reading = {"sensor": "rgb", "bands": tuple(bands[:3]), "near_infrared": near_infrared, "alpha": alpha}
+    return reading | colour_scale(dataset, bands)
+
+
+def _reflectance(dataset: Any, wavelengths: dict[int, float], alpha: int | None, hints: Hints) -> dict[str, Any]:
+    flagged = band_labels.flagged_bad(dataset)
+    bands = [band for band in wavelengths if band not in flagged]
+
+    def is_data(stored: np.ndarray) -> np.ndarray:
+        return np.isfinite(without_codes(stored, None)) & (stored != dataset.nodata)
+
+    windows = (dataset.read(bands, window=window) for window in sample_windows(dataset, 16) if bands)
+    empty = empty_bands(windows, is_data)
+    bands = [band for position, band in enumerate(bands) if position not in empty]
+    if len(bands) < 3:
+        raise CrownmapError(f"only {len(bands)} of its bands hold reflectance, and 3 are needed. Check the export.")
+    reading = {"sensor": "hsi", "bands": tuple(bands), "wavelengths": tuple(wavelengths[band] for band in bands)}
+    return reading | {"alpha": alpha} | reflectance_scale(dataset, bands, hints)
