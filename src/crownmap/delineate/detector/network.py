@@ -123,7 +123,7 @@ class CrownNetwork(nn.Module):
         output = functional.pixel_shuffle(
             self.head(self.fine(fine + functional.interpolate(middle, scale_factor=2))), 2
         )
-        logits, reach, canopy = output.contiguous().split([2, 4, 2], 1)
+        logits, reach, canopy = output.float().contiguous().split([2, 4, 2], 1)
         return torch.cat([logits, _TYPICAL_REACH * reach.clamp(max=3).exp(), canopy], 1)
 
     @staticmethod

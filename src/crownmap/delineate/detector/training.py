@@ -28,12 +28,14 @@ def fit_network(
     seed: int,
     cooling: float = 0.8,
     normalising_steps: int = 0,
+    bfloat16: bool = False,
     after_step: Callable[[int, float], None] | None = None,
 ) -> None:
     """Train in place on the batches that `choose` gives each step, on a GPU if there is one.
 
     The rate rises, holds, and over the last `cooling` of the steps falls to zero. After `normalising_steps` the batch
     statistics are frozen, so that batches may be small and unlike each other. `after_step` gets each step and its loss.
+    With `bfloat16` a step takes a third less time on processors that have that type, and far more on others.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -45,7 +47,8 @@ def fit_network(
             pixels = np.array([len(examples) * canvas**2 for examples, canvas in batches])
             for (examples, canvas), share in zip(batches, pixels / pixels.sum()):
                 colour, *others, target = (part.to(device) for part in draw_batch(examples, canvas, random))
-                output = network(colour.contiguous(memory_format=torch.channels_last), *others)
+                with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                    output = network(colour.contiguous(memory_format=torch.channels_last), *others)
                 loss = float(share) * _loss(output, target)
                 loss.backward()
                 total += loss.item()
