@@ -35,7 +35,7 @@ def colours_on(scenes: Sequence[Scene], sensor: str, grid: Grid) -> np.ndarray:
     """One date's (3, row, column) picture."""
     colours = np.full((3, *grid.shape), np.nan, np.float32)
     for scene in (scene for scene in scenes if scene.files(sensor)):
-        own = scene.read_rgb(grid) if sensor == "rgb" else scene.read_reflectance(grid, _FALSE_COLOUR_NM)
+        own = scene.read_rgb(grid) if sensor == "rgb" else scene.read_reflectance(grid, _FALSE_COLOUR_NM, nearest=True)
         colours = np.where(np.isnan(colours), own, colours)
     return colours
 

@@ -11,7 +11,7 @@ from crownmap.cli.options import SceneArguments, model_option, reads_scenes
 from crownmap.cli.terminal import exit_if_incomplete, print_table
 
 _DATES = ("--before", "--after")
-_FOR_ONE_DATE = ("rgb", "hsi", "chm", "las", "year")
+_FOR_ONE_DATE = ("rgb", "hsi", "chm", "las", "dsm", "year")
 
 
 class ChangeCommand(TyperCommand):
@@ -57,7 +57,7 @@ def change(
     if not is_clear or any(inputs.values[name] for name in _FOR_ONE_DATE):
         raise CrownmapError(
             "Give each date's files with --before and --after, or one folder with --years, such as 2018,2021. "
-            "--rgb, --hsi, --chm, --las and --year do not say which date they mean."
+            "--rgb, --hsi, --chm, --las, --dsm and --year do not say which date they mean."
         )
     if years and not all(year.strip().isdecimal() for year in years.split(",")):
         raise CrownmapError(f"--years takes two years with a comma between, such as 2018,2021, not '{years}'.")

@@ -1,12 +1,13 @@
 """Growing crowns from treetops over canopy height. A label is a top's index; -1 is no crown."""
 
 import numpy as np
-from numba import njit
+
+from crownmap.base.compiled import compiled
 
 _ABOVE_TOP = 1.05  # a cell this much higher than a top is another tree's flank; lidR's dalponte2016 has the same rule
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def grow_regions(heights: np.ndarray, tops: np.ndarray, floors: np.ndarray, of_mean: float, reach: float) -> np.ndarray:
     """All crowns grow a ring at a time, taking cells above their floor and a share of their mean height."""
     labels = np.full(heights.shape, -1, np.int32)

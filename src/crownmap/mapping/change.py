@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -138,12 +138,11 @@ def _aligned(engine: Engine, given: Sequence[Sequence[Scene]], zones: Zones | No
 
 
 def _date_record(engine: Engine, flight: Flight, date: Dated) -> DateRecord:
-    sources = {source.path: source for tile in date.tiles for source in tile.scene.sources}.values()
     return DateRecord(
         year=flight.year,
         from_run=flight.crowns is not None,
         offsets=[{"scene": scene.name, **offset.as_json()} for scene in date.scenes for offset in scene.offsets],
-        inputs=[{"sensor": source.sensor, **asdict(engine.stamp(source))} for source in sources],
+        inputs=engine.inputs(source for tile in date.tiles for source in tile.scene.sources),
     )
 
 

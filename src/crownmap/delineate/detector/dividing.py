@@ -2,8 +2,8 @@
 
 import numpy as np
 import shapely
-from numba import njit
 
+from crownmap.base.compiled import compiled
 from crownmap.base.crs import Bounds
 from crownmap.delineate.cells import connected_crowns, trace_outlines
 from crownmap.delineate.detector.shapes import radius_in
@@ -77,7 +77,7 @@ def divide_canopy(
     return outlines
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _claim(
     heights: np.ndarray, marked: np.ndarray, sure: float, boxes: np.ndarray, spans: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
@@ -96,7 +96,7 @@ def _claim(
     return labels
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _join_tops(labels: np.ndarray, tops: np.ndarray, centres: np.ndarray) -> None:
     """Give each crown its top's cell and a path from there to its centre, unless it meets another crown's."""
     taken = np.zeros(labels.shape, np.bool_)

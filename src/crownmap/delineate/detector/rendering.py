@@ -4,10 +4,10 @@ On a few sites alone the network learns their spacing and colours. These teach t
 """
 
 import numpy as np
-from numba import njit
 from PIL import Image
 from scipy import ndimage
 
+from crownmap.base.compiled import compiled
 from crownmap.base.progress import track
 from crownmap.delineate.detector.examples import Example, packed_colour
 from crownmap.delineate.detector.inputs import RESOLUTION
@@ -42,7 +42,7 @@ def _example(random: np.random.Generator) -> Example:
     )
 
 
-@njit(cache=True)
+@compiled()
 def _highest(places: np.ndarray, heights: np.ndarray, side: int) -> np.ndarray:
     """The index of the highest point in each cell of a square, or -1."""
     tallest, index = np.zeros((side, side)), np.full((side, side), -1)

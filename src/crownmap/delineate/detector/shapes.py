@@ -1,14 +1,14 @@
 """The top and height of the crown inside each detected box."""
 
 import numpy as np
-from numba import njit
 
+from crownmap.base.compiled import compiled
 from crownmap.scene.grid import Grid
 
 _CORE = 0.75  # of the box's half-width: further out, the highest point is often a taller neighbour's flank
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(nogil=True, inline="always")
 def radius_in(box: np.ndarray, row: int, column: int) -> float:
     """A cell's distance from the box's centre, 1 on its inscribed ellipse."""
     x = (2 * column + 1 - box[0] - box[2]) / max(box[2] - box[0], 2.0)
@@ -16,7 +16,7 @@ def radius_in(box: np.ndarray, row: int, column: int) -> float:
     return np.sqrt(x * x + y * y)
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _highest(heights: np.ndarray, boxes: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cells, tallest = np.zeros((len(boxes), 2), np.int64), np.full(len(boxes), np.nan)
     for index, box in enumerate(boxes):

@@ -1,8 +1,8 @@
 """What the network should say in each cell of a training window. Units are cells."""
 
 import numpy as np
-from numba import njit
 
+from crownmap.base.compiled import compiled
 from crownmap.delineate.detector.labels import Labels
 from crownmap.delineate.method import MIN_TREE_HEIGHT
 
@@ -26,7 +26,7 @@ def targets(labels: Labels, visible: np.ndarray, heights: np.ndarray, open_groun
     return target
 
 
-@njit(cache=True)
+@compiled()
 def _paint(target: np.ndarray, boxes: np.ndarray, trust: np.ndarray, sized: np.ndarray) -> tuple:
     """Each cell belongs to the box whose bell is highest there. Returns the cells in a box, and those near one."""
     size = target.shape[1]

@@ -1,12 +1,13 @@
 """Cutting training windows out of patches. A window is (left, top, right, bottom) in the layer's own pixels."""
 
 import numpy as np
-from numba import njit
+
+from crownmap.base.compiled import compiled
 
 _AVERAGING_STEP = 1.4  # source pixels to one of the window's, from which single samples would alias
 
 
-@njit(cache=True, fastmath={"contract", "arcp", "reassoc"})
+@compiled(fastmath={"contract", "arcp", "reassoc"})
 def cut_colour(packed: np.ndarray, window: np.ndarray, size: int) -> np.ndarray:
     """(3, size, size) colour from 0 to 1, NaN where there is none."""
     rows, columns = packed.shape[:2]
@@ -34,7 +35,7 @@ def cut_colour(packed: np.ndarray, window: np.ndarray, size: int) -> np.ndarray:
     return cut
 
 
-@njit(cache=True)
+@compiled()
 def cut_layers(layers: np.ndarray, window: np.ndarray, size: int) -> np.ndarray:
     """(band, size, size), interpolated between the cells that have a value."""
     bands, rows, columns = layers.shape
