@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test wheel-check
+.PHONY: demo test wheel-check lowest-check
 demo: .venv/plain-installed
 	$(BIN)/crownmap demo
 
@@ -15,6 +15,9 @@ test: .venv/dev-installed
 
 wheel-check: .venv/dev-installed
 	bash .ci/wheel-check
+
+lowest-check: .venv/dev-installed
+	bash .ci/lowest-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

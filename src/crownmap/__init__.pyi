@@ -14,6 +14,7 @@ from .field.local_allometry import train_allometry as train_allometry
 from .field.visits import assess_map as assess_map
 from .field.visits import draw_sample as draw_sample
 from .field.visits import rank_for_visit as rank_for_visit
+from .mapping.annotations import write_annotations as write_annotations
 from .mapping.change import map_change as map_change
 from .mapping.classification import classify_crowns as classify_crowns
 from .mapping.delineation import find_crowns as find_crowns

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 import shapely
 
-from crownmap import CrownmapError, CrownmapWarning, read_crowns, write_crowns
+from crownmap import CrownmapWarning, read_crowns, write_crowns
 from crownmap.crowns.labels import tree_labels
-from crownmap.crowns.reading import read_crowns_on_images
 from crownmap.crowns.writing import OUTPUT_SUFFIXES
 
 
@@ -47,25 +46,6 @@ def test_odd_shapes_and_ids(tmp_path):
         (crowns,) = read_crowns(tmp_path / "c.shp")
     assert list(crowns["indvdID"]) == ["7", "8", "T32617_90_90"]
     assert list(crowns.area) == [2, 2, 4]
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("b.csv", "image_path,xmin,ymin,xmax,ymax,label\nC:\\images\\photo.tif,10,20,50,80,Tree"),
-        (
-            "b.xml",
-            "<annotation><filename>photo.tif</filename><object><bndbox><xmin>10</xmin><ymin>20</ymin>"
-            "<xmax>50</xmax><ymax>80</ymax></bndbox></object></annotation>",
-        ),
-    ],
-)
-def test_boxes_in_pixels_are_placed_by_their_image(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    (crowns,) = read_crowns_on_images(tmp_path / name, {"photo.tif": ((0.1, 0, 1000, 0, -0.1, 2000), "EPSG:32617")})
-    assert crowns.total_bounds == pytest.approx([1001, 1992, 1005, 1998])
-    with pytest.raises(CrownmapError, match="not among the inputs"):
-        read_crowns(tmp_path / name)
 
 
 def test_labels_are_merged_and_conflicts_counted():

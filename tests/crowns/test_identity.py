@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -37,7 +39,10 @@ def test_so_do_layers_folders_images_and_tables(tmp_path):
         table.to_file(tmp_path / "c.gpkg", layer=name)
         write_crowns(table, tmp_path / name / "c.shp")
     (tmp_path / "b.csv").write_text("image_path,xmin,ymin,xmax,ymax,id\nn.tif,0,0,4,4,1\ns.tif,0,0,4,4,1")
-    images = {"n.tif": ((1, 0, 0, 0, -1, 0), None), "s.tif": ((1, 0, 40, 0, -1, 0), None)}
+    images = [
+        SimpleNamespace(path=tmp_path / name, transform=(1, 0, x, 0, -1, 0), crs=None)
+        for name, x in (("n.tif", 0), ("s.tif", 40))
+    ]
     with pytest.warns(CrownmapWarning, match="same ids"):
         assert ids_in(tmp_path / "c.gpkg") == ["c.n:t1", "c.n:t2", "c.s:t1", "c.s:t2"]
         assert ids_in([tmp_path / "n", tmp_path / "s"]) == ["n/c:t1", "n/c:t2", "s/c:t1", "s/c:t2"]

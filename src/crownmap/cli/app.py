@@ -7,6 +7,7 @@ import typer
 
 from crownmap.base.version import __version__
 from crownmap.cli import (
+    annotations,
     benchmark_crowns,
     benchmark_species,
     change,
@@ -49,6 +50,7 @@ app = _group(
         "classify": mapping.classify,
         "flora": flora.flora,
         "report": mapping.report,
+        "annotations": annotations.annotations,
         "label": field.label,
         "adapt": train_species.adapt,
         "submit": submit.submit,

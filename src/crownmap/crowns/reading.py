@@ -1,9 +1,10 @@
-"""Reading crowns: vector files, WKT tables, Pascal VOC and DeepForest's CSV."""
+"""Reading crowns: vector files, WKT tables, and annotations in the pixels of images."""
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -13,10 +14,12 @@ import shapely
 
 from crownmap.base.crs import canonical, crs_of
 from crownmap.base.errors import CrownmapError, UnreadableFileError, some, warn
-from crownmap.base.files import Paths, as_paths, existing, find_files
+from crownmap.base.files import Paths, as_paths, find_files
 from crownmap.base.tables import TABLE_SUFFIXES, Table, as_text, match_columns, read_table
+from crownmap.crowns.coco import is_coco, read_coco
 from crownmap.crowns.columns import COLUMNS, ID, names_of, our_columns, with_declared_types, with_full_names
 from crownmap.crowns.identity import Part, with_distinct_ids
+from crownmap.crowns.pixels import CORNERS, IMAGE, IMAGE_NAMES, Image, are_pixels, in_map_coordinates, is_voc, read_voc
 from crownmap.crowns.table import METRES_PER_DEGREE, position_ids, with_tops_in_place
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".parquet", ".fgb", ".kml", ".gml")
@@ -25,16 +28,13 @@ GDAL_ARCHIVES = (".zip", ".gz")  # read when named, as a zipped shapefile often 
 ID_NAMES = ("individualID", "individual", "treeID", "crownID", "stemID", "tag", "ID")
 TAXON_NAMES = ("speciesID", "taxon", "speciesCode", "species", "spp")
 NAME_NAMES = ("sciName", "latinName", "speciesName")
+WKT_NAMES = ("geometry", "geom", "the_geom", "WKT_geom", "polygon")
 LABEL_COLUMNS = {ID: ID_NAMES, "taxonID": TAXON_NAMES, "scientificName": NAME_NAMES, "plantStatus": ("plantStat",)}
-# For each image's file name: the affine coefficients from its pixels to the map, and its CRS.
-Images = Mapping[str, tuple[Sequence[float], str | None]]
 # Each layer, or each image's boxes, with its name.
 _Layers = list[tuple[str, gpd.GeoDataFrame]]
 
 _NUMERIC = [name for name in names_of("crown", "species", "stem") if COLUMNS[name].dtype == "float64"]
 _UNSAFE = re.compile(r"[^\w.-]")
-_XML_PROLOGUE_BYTES = 2000  # room for a declaration and a comment before the root element
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read_crowns(paths: Paths) -> list[gpd.GeoDataFrame]:
@@ -54,26 +54,45 @@ def read_crowns(paths: Paths) -> list[gpd.GeoDataFrame]:
     list of GeoDataFrame
         A table for each CRS, with `indvdID` and the files' other columns.
     """
-    return read_crowns_on_images(paths, {})
+    return read_crowns_on_images(paths, ())
 
 
-def read_crowns_on_images(paths: Paths, images: Images) -> list[gpd.GeoDataFrame]:
+def read_crowns_on_images(paths: Paths, images: Sequence[Image]) -> list[gpd.GeoDataFrame]:
     """As `read_crowns`, and also boxes that are given in the pixels of these images."""
-    files = find_files(paths, CROWN_SUFFIXES, opens=GDAL_ARCHIVES)
-    named = set(as_paths(paths))
-    # In a folder, a CSV file is crowns only where nothing else is; beside GIS files it holds field data.
-    certain = [
-        file for file in files if file not in named and (file.suffix.lower() in VECTOR_SUFFIXES or _is_voc(file))
-    ]
-    files = [
-        file for file in files if file in named or file in certain or (file.suffix.lower() == ".csv" and not certain)
-    ]
+    files = crown_files(paths)
     if not files:
-        raise CrownmapError(f"No crown files in {some(as_paths(paths))}. Give one of {', '.join(CROWN_SUFFIXES)}.")
+        raise CrownmapError(
+            f"No crown files in {some(as_paths(paths))}. Give one of {', '.join(CROWN_SUFFIXES)}, or COCO."
+        )
     by_crs: dict[str | None, list[gpd.GeoDataFrame]] = {}
     for crowns in with_distinct_ids([part for file in files for part in _parts(file, images)]):
         by_crs.setdefault(crs_of(crowns), []).append(crowns)
     return [pd.concat(parts, ignore_index=True) for parts in by_crs.values()]
+
+
+def crown_files(paths: Paths, *, quiet: bool = False) -> list[Path]:
+    """The files named, and in the folders named the GIS and VOC files or, failing those, COCO files or else CSV.
+
+    Beside GIS files, a CSV file holds field data and a COCO file the same crowns again.
+    """
+    files, named = find_files(paths, (*CROWN_SUFFIXES, ".json"), quiet=quiet, opens=GDAL_ARCHIVES), set(as_paths(paths))
+    found = [file for file in files if file not in named]
+    chosen = (
+        {file for file in found if file.suffix.lower() in VECTOR_SUFFIXES or is_voc(file)}
+        or set(filter(is_coco, found))
+        or {file for file in found if file.suffix.lower() == ".csv"}
+    )
+    return [file for file in files if file in named or file in chosen]
+
+
+def named_images(file: Path) -> list[str]:
+    """The images that a table or COCO file has shapes on; none for crowns in another form."""
+    with suppress(CrownmapError):  # which their own reader will raise
+        if is_coco(file):
+            return list(read_coco(file)[IMAGE].unique())
+        if file.suffix.lower() in TABLE_SUFFIXES:
+            return list(read_table(file, {IMAGE: (), "WKT": (*WKT_NAMES, "xmin")}).text(IMAGE).unique())
+    return []
 
 
 def tidy_tables(tables: Sequence[gpd.GeoDataFrame], described: str = "the crowns") -> list[gpd.GeoDataFrame]:
@@ -81,7 +100,7 @@ def tidy_tables(tables: Sequence[gpd.GeoDataFrame], described: str = "the crowns
     return with_distinct_ids([_part(table, Path(f"table{n}"), described) for n, table in enumerate(tables, 1)])
 
 
-def _parts(file: Path, images: Images) -> list[Part]:
+def _parts(file: Path, images: Sequence[Image]) -> list[Part]:
     layers = _layers(file, images)
     several = len({name for name, _ in layers}) > 1
     origins = [file.with_name(f"{file.stem}.{_UNSAFE.sub('_', name)}{file.suffix}") for name, _ in layers]
@@ -91,13 +110,6 @@ def _parts(file: Path, images: Images) -> list[Part]:
 def _part(layer: gpd.GeoDataFrame, origin: Path, described: str) -> Part:
     found = match_columns(list(layer.columns), {ID: ID_NAMES})
     return Part(tidy_crowns(layer, described), origin, layer.columns[found[ID]] if found else "")
-
-
-def _is_voc(file: Path) -> bool:
-    if file.suffix.lower() != ".xml":
-        return False
-    with existing(file).open("rb") as stream:
-        return b"<annotation" in stream.read(_XML_PROLOGUE_BYTES)
 
 
 def read_vector_layers(file: Path) -> list[gpd.GeoDataFrame]:
@@ -121,10 +133,12 @@ def _named_layers(file: Path) -> _Layers:
     return layers
 
 
-def _layers(file: Path, images: Images) -> _Layers:
+def _layers(file: Path, images: Sequence[Image]) -> _Layers:
     suffix = file.suffix.lower()
     if suffix == ".xml":
-        return _in_map_coordinates(_read_voc(file), file, images)
+        return in_map_coordinates(read_voc(file), file, images)
+    if is_coco(file):
+        return in_map_coordinates(read_coco(file), file, images)
     if suffix in TABLE_SUFFIXES:
         return _from_table(file, images)
     layers = _named_layers(file)
@@ -140,20 +154,32 @@ def _layers(file: Path, images: Images) -> _Layers:
     return polygons
 
 
-def _from_table(file: Path, images: Images) -> _Layers:
+def _from_table(file: Path, images: Sequence[Image]) -> _Layers:
     others = {**LABEL_COLUMNS, "epsg": (), **{name: () for name in _NUMERIC if not COLUMNS[name].common}}
-    forms = {"image_path": ("image", "filename"), **dict.fromkeys(_CORNERS, ())}
-    table = read_table(file, {"WKT": ("geometry", "geom", "the_geom", "WKT_geom", "xmin")}, {**others, **forms})
-    if "ymin" in table and "image_path" in table:
-        table = read_table(file, forms, LABEL_COLUMNS)
-        corners = {name: table.numbers(name, required=True) for name in _CORNERS}
-        return _in_map_coordinates(_with_own_id_name(table.cells, table).assign(**corners), file, images)
+    forms = {IMAGE: IMAGE_NAMES, **dict.fromkeys(CORNERS, ())}
+    table = read_table(file, {"WKT": (*WKT_NAMES, "xmin")}, {**others, **forms})
+    if "ymin" in table and IMAGE in table:
+        return in_map_coordinates(_pixel_boxes(read_table(file, forms, {**others, "WKT": WKT_NAMES})), file, images)
     geometry = shapely.from_wkt(table.text("WKT", required=True).to_numpy(object), on_invalid="ignore")
     table.refuse("WKT", shapely.get_dimensions(geometry) != 2, "is not a polygon in WKT")
     crowns = gpd.GeoDataFrame(_typed(table).drop(columns=["WKT", "geometry"], errors="ignore"), geometry=geometry)
+    if are_pixels(table, geometry, images):
+        return in_map_coordinates(crowns.assign(**{IMAGE: table.text(IMAGE, required=True)}), file, images)
     if "mapped_WKT" in table:  # a report's corrections, where a checked area is no crown
         crowns = crowns[table.text("review").str.casefold() != "checked"]
     return _split_by_epsg(crowns, table.numbers("epsg")[crowns.index])
+
+
+def _pixel_boxes(table: Table) -> gpd.GeoDataFrame:
+    """DeepForest writes WKT beside the corners: an outline within them, the box again, or the box on the map."""
+    corners = np.column_stack([table.numbers(name, required=True) for name in CORNERS])
+    outlines = shapely.from_wkt(
+        table.text("WKT").replace("", None).to_numpy(object, na_value=None), on_invalid="ignore"
+    )
+    fits = (abs(shapely.bounds(outlines) - corners) <= 1).all(axis=1) & (shapely.get_dimensions(outlines) == 2)
+    rows = _typed(table).drop(columns=["WKT", "geometry", "epsg"], errors="ignore")
+    rows[IMAGE] = table.text(IMAGE, required=True)
+    return gpd.GeoDataFrame(rows, geometry=np.where(fits, outlines, shapely.box(*corners.T)))
 
 
 def _typed(table: Table) -> pd.DataFrame:
@@ -172,42 +198,6 @@ def _split_by_epsg(crowns: gpd.GeoDataFrame, codes: pd.Series) -> _Layers:
     groups = crowns.groupby(codes.fillna(0).astype(int).to_numpy())
     parts = [part.set_crs(canonical(f"EPSG:{code}")) if code else part for code, part in groups]
     return [("", part) for part in parts or [crowns]]
-
-
-def _read_voc(file: Path) -> pd.DataFrame:
-    from defusedxml import ElementTree
-
-    try:
-        root = ElementTree.parse(file).getroot()
-        boxes = [[float(box.findtext(corner)) for corner in _CORNERS] for box in root.iterfind("object/bndbox")]
-    except (ElementTree.ParseError, ValueError, TypeError) as error:
-        raise UnreadableFileError(file, f"not Pascal VOC: {error}") from error
-    if root.tag != "annotation":
-        raise CrownmapError(f"{file} is not a Pascal VOC annotation. Give crowns as VOC, CSV or a GIS file.")
-    return pd.DataFrame(boxes, columns=_CORNERS).assign(image_path=root.findtext("filename") or file.name)
-
-
-def _in_map_coordinates(boxes: pd.DataFrame, file: Path, images: Images) -> _Layers:
-    by_stem = {Path(name).stem.casefold(): place for name, place in images.items()}
-    layers, unplaced = [], []
-    for image, rows in boxes.groupby("image_path"):
-        # A VOC file often outlives the renaming of its image, so its own name counts first.
-        stems = [file.stem] * (file.suffix.lower() == ".xml") + [PureWindowsPath(image).stem]
-        place = next((by_stem[stem.casefold()] for stem in stems if stem.casefold() in by_stem), None)
-        if place is None:
-            unplaced.append(image)
-            continue
-        (a, b, c, d, e, f), crs = place
-        pixels = gpd.GeoSeries(shapely.box(*rows[list(_CORNERS)].to_numpy(float).T), index=rows.index)
-        labels = rows.drop(columns=[*_CORNERS, "image_path", "geometry"], errors="ignore")
-        placed = gpd.GeoDataFrame(labels, geometry=pixels.affine_transform([a, b, d, e, c, f]), crs=crs)
-        layers.append((stems[-1], placed))
-    if unplaced:
-        problem = f"{file} has boxes in the pixels of {some(unplaced)}, which is not among the inputs."
-        if not layers:
-            raise CrownmapError(f"{problem} Give the file to a command or function that also gets that image.")
-        warn(f"{problem} Those boxes are left out.")
-    return layers
 
 
 def tidy_crowns(layer: gpd.GeoDataFrame, origin: str) -> gpd.GeoDataFrame:

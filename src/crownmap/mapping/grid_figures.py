@@ -76,5 +76,5 @@ class GridTally:
         with new_raster(path, self.grid, self.crs, figures.shape[1], compress="deflate", zlevel=1) as raster:
             raster.descriptions = tuple(figures.columns)
             for number, (_, values) in enumerate(figures.items(), 1):
-                band.flat[figures.index] = values.to_numpy()
+                band.flat[figures.index.to_numpy()] = values.to_numpy()
                 raster.write(band, number)

@@ -13,7 +13,7 @@ from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import Paths
 from crownmap.crowns.reading import read_crowns_on_images, tidy_tables
 from crownmap.crowns.table import ID, boxes_of, in_crs
-from crownmap.scene.scene import Scene, image_places
+from crownmap.scene.scene import Scene, images_of
 
 Crowns: TypeAlias = Paths | gpd.GeoDataFrame | Sequence[gpd.GeoDataFrame]
 
@@ -23,7 +23,7 @@ def as_crown_tables(crowns: Crowns, scenes: Sequence[Scene]) -> list[gpd.GeoData
     given = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else crowns
     if isinstance(given, list | tuple) and given and isinstance(given[0], gpd.GeoDataFrame):
         return tidy_tables(given)
-    return read_crowns_on_images(crowns, image_places(scenes))
+    return read_crowns_on_images(crowns, [image for scene in scenes for image in images_of(scene)])
 
 
 def gathered(tables: Sequence[gpd.GeoDataFrame], crs: str | None) -> gpd.GeoDataFrame:

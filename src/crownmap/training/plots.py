@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.errors import CrownmapError, some, warn
-from crownmap.base.files import PathLike, find_files
-from crownmap.base.tables import TABLE_SUFFIXES, read_table
-from crownmap.crowns.reading import CROWN_SUFFIXES
+from crownmap.base.files import PathLike
+from crownmap.crowns.reading import crown_files, named_images
 from crownmap.crowns.table import ID, without_repeats
 from crownmap.mapping.given_tops import as_grown_tables
 from crownmap.mapping.placing import Crowns, place_crowns
@@ -52,14 +51,9 @@ def beside(scenes: Sequence[Scene], *names: str) -> list[Path]:
 
 
 def listed_images(folder: Path, crowns: Sequence[Path] | None) -> list[Path]:
-    """The images that tables of pixel boxes name, if all are in `folder`, which may hold other years of a plot too."""
-    if not crowns or any(file.suffix.lower() not in TABLE_SUFFIXES for file in crowns):
-        return []
-    try:
-        tables = [read_table(file, {"image_path": (), "xmin": ()}) for file in crowns]
-    except CrownmapError:  # crowns in another form, which their own reader will judge
-        return []
-    images = sorted({folder / name for table in tables for name in table.text("image_path")})
+    """The images that files of pixel boxes name, if all are in `folder`, which may hold other years of a plot too."""
+    listed = [named_images(file) for file in crowns or []]
+    images = sorted({folder / name for names in listed for name in names}) if all(listed) else []
     return images if all(image.is_file() for image in images) else []
 
 
@@ -67,7 +61,7 @@ def annotated_plots(scenes: Scenes, crowns: Crowns | None, *, points: bool = Fal
     """The scenes that have crowns, or `points` too. Without `crowns`, they are sought beside the imagery."""
     saved, crowns = corrections_among(crowns)
     if crowns is None and not saved:
-        folders = [path for path in scenes.folders if find_files(path, CROWN_SUFFIXES, quiet=True)]
+        folders = [path for path in scenes.folders if crown_files(path, quiet=True)]
         sidecars = [file for s in scenes if (file := s.sources[0].path.with_suffix(".xml")).exists()]
         crowns = beside(scenes, "ITC") or folders or sidecars
         if not crowns:
