@@ -1,29 +1,34 @@
 """A scene with its crowns, for notebooks."""
 
+from collections.abc import Sequence
+
 import geopandas as gpd
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, some
+from crownmap.base.files import Paths
+from crownmap.crowns.reading import read_crowns_on_images
 from crownmap.crowns.table import in_crs
 from crownmap.report.legend import UNNAMED, Legend, answers
 from crownmap.report.palette import DISTINCT
 from crownmap.report.pictures import layers_of, picture
-from crownmap.scene.scene import Scene
+from crownmap.scene.opening import Inputs, as_scenes
+from crownmap.scene.scene import Scene, image_places
 
 _MAX_PIXELS = 2000
+_Crowns = gpd.GeoDataFrame | Sequence[gpd.GeoDataFrame] | Paths
 
 
-def plot(
-    scene: Scene, crowns: gpd.GeoDataFrame | None = None, *, layer: str | None = None, ax: Axes | None = None
-) -> Axes:
+def plot(scene: Inputs, crowns: _Crowns | None = None, *, layer: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a scene, and crowns over it coloured by their names.
 
     Parameters
     ----------
-    scene : Scene
-        One of those that `open_scenes` gave.
-    crowns : geopandas.GeoDataFrame, optional
+    scene : Scene or inputs
+        One of those that `open_scenes` gave, or files, folders or data in memory that make one scene.
+    crowns : GeoDataFrame or paths, optional
         In any CRS. They are coloured by `name` or, if they have none, by `taxonID`.
     layer : {'rgb', 'false', 'height'}, optional
         The picture beneath: colour, false colour from reflectance, or canopy height. By default the first that it has.
@@ -34,6 +39,8 @@ def plot(
     -------
     matplotlib.axes.Axes
     """
+    scene = _only_scene(scene)
+    shown = None if crowns is None else _crowns_on(scene, crowns)
     layer = layer or layers_of(scene)[0]
     if layer not in layers_of(scene):
         raise CrownmapError(f"{scene.name} has no '{layer}' to draw. It has {', '.join(layers_of(scene))}.")
@@ -45,7 +52,6 @@ def plot(
     grid = scene.grid(max(max(east - west, north - south) / _MAX_PIXELS, 0.1))
     left, bottom, right, top = grid.bounds
     ax.imshow(picture(scene, layer, grid), extent=(left, right, bottom, top))
-    shown = None if crowns is None else in_crs(crowns, scene.crs).cx[west:east, south:north]  # type: ignore[misc]
     if shown is not None and len(shown):
         legend = Legend()
         labels = legend.add(answers(shown, {}))
@@ -61,3 +67,22 @@ def plot(
     ax.set_title(scene.name, parse_math=False)
     ax.ticklabel_format(useOffset=False, style="plain")
     return ax
+
+
+def _only_scene(inputs: Inputs) -> Scene:
+    scenes = as_scenes(inputs)
+    if len(scenes) > 1:
+        raise CrownmapError(
+            f"The inputs lie in {len(scenes)} places ({some(scene.name for scene in scenes)}), and a plot shows one. "
+            "Give one of the scenes from open_scenes."
+        )
+    return scenes[0]
+
+
+def _crowns_on(scene: Scene, crowns: _Crowns) -> gpd.GeoDataFrame:
+    tables = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else crowns
+    if not (isinstance(tables, list | tuple) and tables and isinstance(tables[0], gpd.GeoDataFrame)):
+        tables = read_crowns_on_images(tables, image_places([scene]))
+    west, south, east, north = scene.bounds
+    shown = [in_crs(table, scene.crs).cx[west:east, south:north] for table in tables]  # type: ignore[misc]
+    return pd.concat(shown, ignore_index=True) if shown else gpd.GeoDataFrame(geometry=[])
