@@ -11,6 +11,7 @@ from crownmap.engine.steps import Step
 from crownmap.engine.store import Store
 from crownmap.engine.tiles import Tile
 from crownmap.scene.points import PointSource
+from crownmap.scene.remote import RETRIES, BrokenReadError
 from crownmap.scene.unpacking import Piece
 
 
@@ -29,12 +30,15 @@ def run_task(shared: tuple[Store, Sequence[Step]], task: Task) -> UnreadableFile
     store, steps = shared
     results: dict[str, Any] = {}
 
-    try:
-        for step in steps:
-            if step.name in task.keys and task.keys[step.name] not in store:
-                _result(step, task, store, results)
-    except UnreadableFileError as error:
-        return error
+    for tries_left in range(RETRIES, -1, -1):
+        try:
+            for step in steps:
+                if step.name in task.keys and task.keys[step.name] not in store:
+                    _result(step, task, store, results)
+            break
+        except UnreadableFileError as error:
+            if not (tries_left and isinstance(error, BrokenReadError)):
+                return error
     return None
 
 

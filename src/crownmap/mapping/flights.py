@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import shapely
@@ -14,11 +15,13 @@ from crownmap.base.companions import per_crs_files
 from crownmap.base.crs import crs_label, project_bounds
 from crownmap.base.errors import CrownmapError, CrownmapWarning, some, warn
 from crownmap.base.files import as_paths
+from crownmap.base.stand_in import as_url
 from crownmap.crowns.reading import read_crowns
 from crownmap.mapping.run_record import FORMAT_VERSION, RECORD_FILE
 from crownmap.mapping.zones import Area, recorded_area
 from crownmap.scene.given import as_files
 from crownmap.scene.opening import Inputs, Scenes, as_scenes, open_scenes
+from crownmap.scene.remote import reach
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, SENSORS
 from crownmap.scene.years import flight_year
@@ -98,12 +101,13 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
         record = json.loads((folder / RECORD_FILE).read_bytes())
         if record["format_version"] > FORMAT_VERSION:
             raise CrownmapError(f"{folder} holds a run of a later crownmap. Upgrade, or give its sensor files.")
-        sizes = {Path(entry["path"]): entry["bytes"] for entry in record["inputs"]}
-        files = {s: [Path(entry["path"]) for entry in record["inputs"] if entry["sensor"] == s] for s in SENSORS}
+        found = [(entry["sensor"], _recorded_file(entry, folder)) for entry in record["inputs"]]
+        gone = [entry["path"] for entry, (_, path) in zip(record["inputs"], found) if path is None]
+        files = {sensor: [path for own, path in found if own == sensor] for sensor in SENSORS}
         crowns, aoi = folder / record["crowns_file"], recorded_area(record["aoi"]) if "aoi" in record else None
     except (ValueError, KeyError, TypeError) as error:
         raise CrownmapError(f"{folder / RECORD_FILE} is not a run's record. Give the sensor files.") from error
-    if gone := [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]:
+    if gone:
         raise CrownmapError(
             f"The run in {folder} was made from {some(gone)}, since moved or changed. Trees are followed through the "
             "data, so put it back, or give the sensor files in place of the run."
@@ -111,6 +115,20 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
     scenes = opener(**files)
     tables = read_crowns(crowns if crowns.exists() else per_crs_files(crowns) or crowns)
     return Flight(scenes, year or _year_of(scenes), tables, aoi)
+
+
+def _recorded_file(entry: dict[str, Any], run: Path) -> Path | None:
+    """One of a run's inputs, if it is still as it was."""
+    if "version" not in entry:
+        return path if (path := Path(entry["path"])).is_file() and path.stat().st_size == entry["bytes"] else None
+    remedy = "Give the sensor data in place of the run."
+    if not as_url(entry["path"]):
+        raise CrownmapError(f"The run in {run} was made from data in memory, which it does not keep. {remedy}")
+    try:
+        file = reach(entry["path"])
+    except CrownmapError as error:
+        raise CrownmapError(f"The run in {run} keeps no query of a URL, and without it {error} {remedy}") from error
+    return file if file.version == entry["version"] else None
 
 
 def shared_sensors(before: Sequence[Scene], after: Sequence[Scene]) -> set[str]:

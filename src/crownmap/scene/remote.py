@@ -17,7 +17,7 @@ from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.stand_in import StandIn, without_secrets
 from crownmap.base.version import __version__
 
-TIMEOUT_S = 30  # for a connection, and for each silence after it
+TIMEOUT_S = 20  # for a connection, and for each silence after it
 RETRIES = 3
 RETRY_DELAY_S = 0.5  # before the first, and about twice as long before each next
 _BUSY = (429, 500, 502, 503, 504)
@@ -33,6 +33,10 @@ class UnreachableFileError(UnreadableFileError):
 
     def __str__(self) -> str:
         return f"{self.path} cannot be fetched ({self.cause}). Check the address and the connection, and try again."
+
+
+class BrokenReadError(UnreachableFileError):
+    """A read failed although the server answers. GDAL does not ask again for a range that breaks off."""
 
 
 class RemoteFile(StandIn):
@@ -160,6 +164,8 @@ def _session() -> Any:
         _sessions.own = requests.Session()
         retry = Retry(
             RETRIES,
+            connect=1,  # each may take the whole timeout
+            read=1,
             status_forcelist=_BUSY,
             backoff_factor=RETRY_DELAY_S,
             raise_on_status=False,
@@ -198,7 +204,8 @@ def open_raster(path: Path) -> Iterator[Any]:
         with rasterio.Env(**options), rasterio.open(path, driver="GTiff") as dataset:
             yield dataset
         return
-    except rasterio.errors.RasterioError:  # GDAL's text quotes the address
-        path.forget()
+    except rasterio.errors.RasterioError as error:
+        error.args, error.__cause__, error.__context__ = (), None, None  # GDAL's text quotes the address
+    path.forget()
     path.check()
-    raise UnreachableFileError(path, "the connection was dropped, or the file is damaged")
+    raise BrokenReadError(path, "the connection was dropped, or the file is damaged")
