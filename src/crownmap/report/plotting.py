@@ -1,6 +1,7 @@
 """A scene with its crowns, for notebooks."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import geopandas as gpd
 import pandas as pd
@@ -18,7 +19,7 @@ from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene, image_places
 
 _MAX_PIXELS = 2000
-_Crowns = gpd.GeoDataFrame | Sequence[gpd.GeoDataFrame] | Paths
+_Crowns: TypeAlias = gpd.GeoDataFrame | Sequence[gpd.GeoDataFrame] | Paths
 
 
 def plot(scene: Inputs, crowns: _Crowns | None = None, *, layer: str | None = None, ax: Axes | None = None) -> Axes:

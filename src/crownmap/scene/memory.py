@@ -179,7 +179,7 @@ def _write_pixels(pixels: Any, profile: Mapping[str, Any], path: Path) -> None:
         for row in range(0, height, _BLOCK):
             strip = np.ma.asarray(np.asanyarray(pixels[:, row : row + _BLOCK])).astype(dtype)
             window = Window(0, row, width, strip.shape[1])
-            file.write(strip.filled(np.nan) if masked and widened else strip.data, window=window)
+            file.write(np.ma.filled(strip, np.nan) if masked and widened else strip.data, window=window)
             if masked and is_picture:  # a saturated band equals nodata too, so only all together say "missing"
                 file.write_mask(~np.ma.getmaskarray(strip).all(axis=0), window=window)
 
