@@ -5,6 +5,7 @@ import json
 import pickle
 import tempfile
 
+import geopandas as gpd
 import laspy
 import numpy as np
 import pytest
@@ -107,6 +108,25 @@ def test_reflectance_keeps_its_wavelengths():
         np.testing.assert_allclose(scene.read_reflectance(scene.grid(1), wavelengths)[:, 9, 9], values, atol=1e-5)
 
 
+@pytest.mark.parametrize("form", [rioxarray.open_rasterio, lambda path: rioxarray.open_rasterio(path)[[0, 1, 2, 4, 5]]])
+def test_what_an_envi_header_says_is_kept(tmp_path, form):
+    path = write_raster(tmp_path / "a.img", np.full((6, 40, 40), 500, "int16"), PLACE[0], driver="ENVI")
+    with path.with_suffix(".hdr").open("a") as header:
+        header.write("wavelength = {450, 550, 660, 720, 800, 900}\nbbl = {1, 1, 1, 1, 0, 1}\n")
+        header.write("reflectance scale factor = 2000\n")
+    path.with_suffix(".img.aux.xml").unlink(missing_ok=True)
+    reflectance = open_scenes(hsi=form(path))[0].read("reflectance")
+    assert 900 in reflectance.wavelengths and 800 not in reflectance.wavelengths
+    np.testing.assert_allclose(reflectance.values, 0.25)
+
+
+def test_band_names_follow_a_selection(small, tmp_path):
+    colours, transform, _ = read_raster(small.files["rgb"])
+    with rasterio.open(path := write_raster(tmp_path / "a.tif", colours[[2, 1, 0, 1]], transform), "r+") as file:
+        file.descriptions = ["blue", "green", "red", "nir"]
+    assert_reads_as(rioxarray.open_rasterio(path).sel(band=[2, 3, 1]), small.files["rgb"])
+
+
 def test_a_cloud_is_read_as_it_now_is(small):
     cloud = laspy.read(small.files["las"])
     assert_reads_as(cloud, small.files["las"])
@@ -156,12 +176,10 @@ def test_change_and_scores(small, tmp_path):
 
 
 def crowns_in_change(path):
-    import geopandas as gpd
-
     return gpd.read_file(path, layer=gpd.list_layers(path)["name"][0])
 
 
-def test_plot_takes_paths_and_memory(small, large):
+def test_plot_takes_paths_and_memory(small):
     for inputs, crowns in ((small.folder, small.truth), (read_raster(small.files["chm"]), [small.stand.trees])):
         axes = crownmap.plot(inputs, crowns, ax=Figure().add_subplot())
         assert len(axes.collections[0].get_paths()) == len(small.stand.trees)

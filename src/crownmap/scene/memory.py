@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import shutil
 import tempfile
 import weakref
@@ -25,7 +26,6 @@ from crownmap.scene.source import MAX_BANDS
 MAX_COPIED_BYTES = 20_000_000_000  # a lazy view can be of any size, and its copy must fit the temporary folder
 _BLOCK = 256
 _TIFF = {"driver": "GTiff", "tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
-_BAND_METADATA = ("wavelength", "wavelength_units", "fwhm", "bbl")  # rioxarray keeps these as coordinates
 _EVEN = 0.01  # of a pixel: how far a DataArray's coordinates may stray from a regular grid
 
 
@@ -204,9 +204,10 @@ def _write_data_array(array: Any, path: Path) -> None:
     except RioXarrayError as error:
         raise CrownmapError("The DataArray has no x and y. Name them with .rio.set_spatial_dims().") from error
     array = array.squeeze([name for name in array.dims if name not in (y, x) and array.sizes[name] == 1])
+    layer = "band" if "band" in array.coords else "layer"  # a band's number still says which attributes are its own
     if array.ndim > 3:
         raise CrownmapError(f"The DataArray has the dimensions {array.dims}. Select one date, to leave bands, y and x.")
-    array = (array if array.ndim == 3 else array.expand_dims("layer")).transpose(..., y, x)
+    array = (array if array.ndim == 3 else array.expand_dims(layer)).transpose(..., y, x)
     _write_pixels(array, profile, path)
     with rasterio.open(path, "r+") as file:
         _describe_bands(array, file)
@@ -224,27 +225,28 @@ def _transform_of(array: Any, y: str, x: str) -> Affine:
 
 def _describe_bands(array: Any, file: Any) -> None:
     """Pass on what rioxarray keeps of a file's bands. A scale that it has applied is no longer among the attributes."""
-    count, bands = file.count, array.dims[0]
+    count, attributes, labels = file.count, array.attrs, np.asarray(array[array.dims[0]])
+    numbered = array.dims[0] == "band" and labels.dtype.kind in "iu" and labels.min() > 0
 
-    def each(value: Any) -> list[Any] | None:
-        listed = list(np.atleast_1d(value).tolist())
-        return listed * count if len(listed) == 1 else listed if len(listed) == count else None
+    def each(value: Any) -> list[Any]:
+        """An attribute for each band. Selecting bands leaves in it the values of all."""
+        values = np.atleast_1d(value)
+        if numbered and len(values) >= labels.max():
+            return values[labels - 1].tolist()
+        return values.tolist() * (count if len(values) == 1 else len(values) == count)
 
-    attributes = array.attrs
     file.scales = each(attributes.get("scales", attributes.get("scale_factor", 1))) or [1] * count
     file.offsets = each(attributes.get("offsets", attributes.get("add_offset", 0))) or [0] * count
     file.units = each(attributes.get("units", "")) or [""] * count
-    labels = np.asarray(array[bands])
-    names = np.atleast_1d(attributes.get("long_name", []))
-    if labels.dtype.kind in "OU":
-        names = labels
-    elif labels.dtype.kind in "iu" and bands == "band" and len(names) >= labels.max() and labels.min() > 0:
-        names = names[labels - 1]  # selecting bands leaves the names of all in the attributes
-    if len(names) == count:
-        file.descriptions = list(map(str, names))
-    for name in (own for own in _BAND_METADATA if own in array.coords):
-        for band, value in enumerate(each(array[name].to_numpy()) or [], 1):
-            file.update_tags(band, **{name: value})
+    names = labels.tolist() if labels.dtype.kind in "OU" else each(attributes.get("long_name", ""))
+    file.descriptions = [str(name or "") for name in names] or [""] * count
+    wavelengths = np.atleast_1d(array.coords.get("wavelength", [])).tolist()
+    for band, wavelength in enumerate(wavelengths if len(wavelengths) == count else [], 1):
+        file.update_tags(band, wavelength=wavelength)
+    for band, flag in enumerate(each(re.findall(r"[\d.]+", str(attributes.get("bbl", "")))), 1):
+        file.update_tags(band, bbl=flag)
+    if divisor := attributes.get("reflectance_scale_factor"):
+        file.update_tags(ns="ENVI", reflectance_scale_factor=divisor)
 
 
 def _write_cloud(cloud: Any, path: Path) -> None:
