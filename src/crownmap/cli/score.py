@@ -69,6 +69,6 @@ def species(
     if as_json:
         print(json.dumps(scores.summary(), indent=1))
     else:
-        _print_by_site(scores.summary(), ("accuracy", "macro_f1", "cross_entropy", "trees"))
+        _print_by_site(scores.summary(), ("accuracy", "macro_f1", "cross_entropy", "trees", "trees_without_prediction"))
         print()
         print_frame(scores.per_class().reset_index(names="taxon"))

@@ -21,7 +21,7 @@ from crownmap.mapping.tree_points import are_points, as_label_tables, label_boxe
 from crownmap.scene.grid import enclosing, grown, overlap
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene
-from crownmap.score.crowns import CrownScores, PlotScore, score_plot, score_points
+from crownmap.score.crowns import CrownScores, PlotScore, in_plot, score_plot, score_points
 from crownmap.score.matching import MATCH_DISTANCE_M
 from crownmap.score.species import SpeciesScores, score_probabilities
 
@@ -70,10 +70,11 @@ def score_crowns(
         place_crowns(true, scenes, what="true crowns")
     areas = scenes or [_whole_area(guessed, true)]
     projected = {crs: (gathered(guessed, crs), gathered(true, crs)) for crs in {area.crs for area in areas}}
-    scored = []
+    scored, names = [], {area.name for area in areas}
     for area in areas:
         rows = [np.sort(table.sindex.query(shapely.box(*area.bounds))) for table in projected[area.crs]]
         found, drawn = (table.iloc[own] for table, own in zip(projected[area.crs], rows))
+        found = _without_other_copies(found, area, names)
         plot = score_scene(found, label_boxes(drawn), area, protocol, within, points=bool(points.any()))
         plot.truth_rows[:] = rows[1][plot.truth_rows]
         scored.append(plot)
@@ -106,6 +107,18 @@ def _distinct(tables: list[gpd.GeoDataFrame], kind: str, *keys: str) -> list[gpd
     if repeats := sum(map(len, tables)) - sum(map(len, distinct)):
         warn(f"{repeats} {kind} crowns are exact repeats and count once.")
     return distinct
+
+
+def _without_other_copies(found: gpd.GeoDataFrame, plot: Scene, scored: set[str]) -> gpd.GeoDataFrame:
+    """A program may answer differently for two copies of a plot. A `plot` column then says which answers are whose."""
+    labels = found["plot"].astype("string").fillna("") if "plot" in found else pd.Series("", found.index)
+    elsewhere = ~labels.isin(["", *scored]) & in_plot(boxes_of(found), np.array(plot.bounds))
+    if not ((labels == plot.name).any() and elsewhere.any()):
+        return found
+    warn(
+        f"{elsewhere.sum()} predicted crowns on {plot.name} are of {some(labels[elsewhere].unique())}, and are left out."
+    )
+    return found[~elsewhere]
 
 
 def _check_options(points: np.ndarray, *, has_plots: bool, for_boxes: bool, within: float | None) -> None:
@@ -147,7 +160,7 @@ def score_species(
     classes : path, optional
         A list of the trained taxa; by default those in `predicted`. A true taxon outside them counts as Other.
     report : path, optional
-        An HTML file in which to show the scores, the confusion matrix and the calibration.
+        An HTML file in which to show the scores and the confusion matrix, by site and by species or genus.
 
     Returns
     -------
@@ -181,15 +194,19 @@ def score_species(
         from crownmap.report.score_page import write_species_scores
 
         with atomic(report) as scratch:
-            write_species_scores(scratch, scores)
+            write_species_scores(scratch, scores, probabilities, _scientific_names(rows))
     return scores
+
+
+def _scientific_names(rows: pd.DataFrame) -> dict[str, str]:
+    return dict(rows[rows["scientificName"] != ""][["taxonID", "scientificName"]].to_numpy())
 
 
 def _true_taxa(truth: PathLike | pd.DataFrame) -> pd.DataFrame:
     path = name_of(truth)
     is_table = isinstance(truth, pd.DataFrame) or path.suffix.lower() in TABLE_SUFFIXES
     rows = read_label_rows(truth) if is_table else rows_of(read_crowns(path))
-    rows = rows.reindex(columns=[ID, "taxonID", "siteID"]).astype("string").fillna("").astype(str)
+    rows = rows.reindex(columns=[ID, "taxonID", "scientificName", "siteID"]).astype("string").fillna("").astype(str)
     labelled = rows["taxonID"] != ""
     if not labelled.any():
         raise CrownmapError(f"{path} holds no true taxa. It needs a taxonID for each tree.")

@@ -40,6 +40,11 @@ def in_plot(candidates: np.ndarray, plot: np.ndarray, protocol: str = "rules") -
     return ((centres >= plot[:2]) & (centres < plot[2:])).all(axis=1)
 
 
+def as_matched(own: np.ndarray, plot: np.ndarray, protocol: str) -> np.ndarray:
+    """A plot's boxes in the geometry that a protocol measures their overlaps in."""
+    return own if protocol == "rules" else boxes.to_whole_pixels(own, plot)
+
+
 def score_plot(
     predicted: np.ndarray, truth: np.ndarray, bounds: Any, *, protocol: str = "rules", name: str = "", site: str = ""
 ) -> PlotScore:
@@ -51,10 +56,10 @@ def score_plot(
     truth, predicted = truth[truth_rows], predicted[in_plot(predicted, plot, protocol)]
     if protocol == "rules":
         truth, predicted = boxes.intersect(truth, plot), boxes.intersect(predicted, plot)
-        true, guessed, frame, rand = truth, predicted, plot, boxes.rand_by_rules
+        frame, rand = plot, boxes.rand_by_rules
     else:
-        true, guessed = boxes.to_whole_pixels(truth, plot), boxes.to_whole_pixels(predicted, plot)
         frame, rand = np.r_[0, 0, np.round((plot[2:] - plot[:2]) * 10)], boxes.rand_by_organisers
+    true, guessed = as_matched(truth, plot, protocol), as_matched(predicted, plot, protocol)
     rows, columns = touching_pairs(boxes.grow(true, 1.0), guessed)  # clamping can make near neighbours overlap
     gains = rand(guessed[columns], true[rows], frame), boxes.iou(guessed[columns], true[rows])
     rands, ious = (best_matching(rows, columns, gain, len(true))[1] for gain in gains)

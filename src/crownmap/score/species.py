@@ -1,6 +1,6 @@
 """The competition's classification scores, and calibration."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,9 @@ SMALLEST_PROBABILITY = 1e-15
 
 @dataclass(frozen=True)
 class SpeciesScores:
-    """`trees` has a row for each true tree: site, truth, predicted, confidence and the probability of the truth."""
+    """`trees` has a row for each true tree: site, truth, predicted, confidence, the probability of the truth, and
+    whether it is `unpredicted`.
+    """
 
     trees: pd.DataFrame
 
@@ -29,6 +31,7 @@ class SpeciesScores:
             **self.headline(),
             "calibration_error": self.calibration_error(),
             "trees": len(self.trees),
+            "trees_without_prediction": int(self.trees["unpredicted"].sum()),
             "classes": self.per_class().to_dict("index"),
             "confusion": {"labels": list(confusion.index), "rows_are_truth": confusion.to_numpy().tolist()},
         }
@@ -80,7 +83,8 @@ def score_probabilities(
     truth = truth.where(truth.isin(known), OTHER)
     labels = pd.Index(sorted({*probabilities.columns, *truth, OTHER}, key=str.casefold))
     table = probabilities.reindex(index=truth.index, columns=labels).fillna(0.0)
-    table.loc[~truth.index.isin(probabilities.index), OTHER] = 1.0
+    unpredicted = ~truth.index.isin(probabilities.index)
+    table.loc[unpredicted, OTHER] = 1.0
     values = table.to_numpy(float)
     columns = {
         "site": sites,
@@ -88,5 +92,13 @@ def score_probabilities(
         "predicted": labels[values.argmax(axis=1)],
         "confidence": values.max(axis=1),
         "of_truth": values[np.arange(len(values)), labels.get_indexer(truth)],
+        "unpredicted": unpredicted,
     }
     return SpeciesScores(pd.DataFrame(columns, index=truth.index))
+
+
+def score_genera(probabilities: pd.DataFrame, scores: SpeciesScores, genus: Mapping[str, str]) -> SpeciesScores:
+    """The same trees, with each genus's probabilities added up. What counted as Other still does."""
+    by_genus = probabilities.T.groupby(probabilities.columns.map(genus)).sum().T
+    truth = scores.trees["truth"].map(genus)
+    return score_probabilities(by_genus, truth, classes=set(truth), sites=scores.trees["site"])
