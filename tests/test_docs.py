@@ -63,6 +63,7 @@ def workspace(small, archives, neon, tmp_path, monkeypatch):
     shutil.copytree(small.folder, "flight")
     shutil.copytree(small.folder, "later")
     shutil.copy(small.truth, "drawn.gpkg")
+    shutil.copy(ROOT / "tests/formats/corrections-2.csv", "corrections.csv")
     trees = small.stand.trees
     stems = trees[["top_x", "top_y", "taxonID", "height_m"]].set_axis(["x", "y", "species", "height"], axis=1)
     stems.assign(dbh=1.6 * stems["height"]).to_csv("stems.csv")

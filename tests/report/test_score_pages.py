@@ -109,9 +109,10 @@ def test_no_card_contradicts_its_iou(visit, imagery, tmp_path, protocol):
         own | {"OSBS_1": [(x, y, x + 4, y + 4) for x, y in random.uniform(0, 16, (25, 2))]} for own in (TRUE, FOUND)
     )
     crownmap.score_crowns(crowns(found), crowns(true), imagery, protocol=protocol, report=tmp_path / "c.html")
-    cards = []
+    page, cards = visit(tmp_path / "c.html"), []
     for plot in ("OSBS_1", "MLBS_1"):
-        assert_shows(page := visit(tmp_path / "c.html", f"#plot={plot}"), plot)
+        page.select_option("#view", label=plot)
+        assert_shows(page, plot)
         cards += page.evaluate("viewer.shapes.map(shape => (viewer.select(shape), byId('detail').innerText))")
     for card in cards:
         assert (float(re.search(r"IoU (\S+)", card)[1]) >= 0.4) == bool(re.search(", (found|matched)", card)), card
@@ -142,7 +143,7 @@ def test_species_by_site_and_genus_with_unpredicted_trees(visit, tmp_path):
     page = visit(tmp_path / "s.html")
 
     def matrix():
-        return page.locator("#confusion tbody tr").evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.innerText))")  # fmt: skip
+        return [row.locator("> *").all_inner_texts() for row in page.locator("#confusion tbody tr").all()]
 
     maple, white_oak = ["Acer rubrum", "1", "", "", "1"], ["Quercus alba", "1", "", "", ""]
     assert matrix() == [maple, white_oak, ["Quercus rubra", "", "1", "1", ""]]

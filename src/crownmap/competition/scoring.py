@@ -58,9 +58,9 @@ def score_crowns(
         Its `summary()` has the figures, and `per_crown()` a row for each true crown.
     """
     scenes = [] if plots is None else as_scenes(plots, join=False)
-    guessed = _distinct(as_crown_tables(predicted, scenes), "predicted")
-    true = _distinct(as_label_tables(truth, scenes), "true", ID)
-    ids = pd.concat([table[ID] for table in guessed])
+    guessed = as_crown_tables(predicted, scenes)
+    true = _distinct(list(map(_with_plain_ids, as_label_tables(truth, scenes))), "true", ID)
+    ids = pd.concat([table[ID] for table in _distinct(guessed, "predicted")])
     if len(repeated := ids[ids.duplicated()]):
         warn(f"{len(repeated)} predicted crowns repeat an id ({some(repeated)}). Each counts as a prediction.")
     points = np.concatenate([are_points(table) for table in true])
@@ -74,7 +74,7 @@ def score_crowns(
     for area in areas:
         rows = [np.sort(table.sindex.query(shapely.box(*area.bounds))) for table in projected[area.crs]]
         found, drawn = (table.iloc[own] for table, own in zip(projected[area.crs], rows))
-        found = _without_other_copies(found, area, names)
+        found = without_repeats(_without_other_copies(found, area, names))
         plot = score_scene(found, label_boxes(drawn), area, protocol, within, points=bool(points.any()))
         plot.truth_rows[:] = rows[1][plot.truth_rows]
         scored.append(plot)
@@ -109,15 +109,18 @@ def _distinct(tables: list[gpd.GeoDataFrame], kind: str, *keys: str) -> list[gpd
     return distinct
 
 
+def _with_plain_ids(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Crowns that came with no id are numbered where they share a place, which would hide that they are repeats."""
+    return table.assign(**{ID: table[ID].str.replace(r"^(T\d+_-?\d+_-?\d+)_\d+$", r"\1", regex=True)})
+
+
 def _without_other_copies(found: gpd.GeoDataFrame, plot: Scene, scored: set[str]) -> gpd.GeoDataFrame:
     """A program may answer differently for two copies of a plot. A `plot` column then says which answers are whose."""
     labels = found["plot"].astype("string").fillna("") if "plot" in found else pd.Series("", found.index)
     elsewhere = ~labels.isin(["", *scored]) & in_plot(boxes_of(found), np.array(plot.bounds))
     if not ((labels == plot.name).any() and elsewhere.any()):
         return found
-    warn(
-        f"{elsewhere.sum()} predicted crowns on {plot.name} are of {some(labels[elsewhere].unique())}, and are left out."
-    )
+    warn(f"{elsewhere.sum()} predictions on {plot.name} are for {some(labels[elsewhere].unique())}, and are left out.")
     return found[~elsewhere]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import shapely
 
 from crownmap.base.crs import canonical
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, some, warn
 from crownmap.base.files import PathLike
 from crownmap.base.tables import TABLE_SUFFIXES, Table, column_key, read_table
 from crownmap.crowns.columns import ID
@@ -52,6 +52,8 @@ def read_corrections(path: PathLike) -> Corrections:
     named, resized = (rows["taxonID"] != "") | (rows["scientificName"] != ""), rows["mapped_WKT"] != ""
     silent = ~named & ~resized & (rows["plantStatus"] == "")
     table.refuse("review", (table.text("review") == "") & silent, f"is missing. Write one of {', '.join(_REVIEWS)}")
+    if len(nameless := rows.index[(rows["review"] == "renamed") & ~named]):
+        warn(f"{table.path}, line {some(nameless)}: a renamed crown has no taxon, so it keeps the map's.")
     shapes, before = _shapes(table, "WKT", required=True), _shapes(table, "mapped_WKT", required=False)
     codes = table.numbers("epsg").fillna(0)
     said = rows[[ID, "plot", "taxonID", "scientificName", "plantStatus"]].assign(

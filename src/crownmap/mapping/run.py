@@ -1,7 +1,7 @@
 """The whole chain: from inputs to crowns, their species and a run folder."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ from crownmap.mapping.summary import Stand
 from crownmap.mapping.zones import Area, as_zones
 from crownmap.scene.opening import Inputs, as_scenes
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import MAX_TREE_HEIGHT
+from crownmap.scene.source import MAX_TREE_HEIGHT, opened_with
 
 CROWN_REACH_M = 30.0  # the furthest that a found crown extends from its top
 
@@ -177,7 +177,7 @@ def map_trees(
             _explain_missing_species(engine, settings.classifier)
 
             def record_of(stand: Stand) -> RunRecord:
-                sources = {source.path: source for tile in mapped.tiles for source in tile.scene.sources}
+                sources = [source for tile in mapped.tiles for source in tile.scene.sources]
                 return RunRecord(
                     complete=not engine.damaged,
                     damaged_files=[str(error.path) for error in engine.damaged],
@@ -200,7 +200,8 @@ def map_trees(
                     warnings=list(warnings),
                     note=note,
                     summary=stand.figures(),
-                    inputs=[{"sensor": source.sensor, **asdict(engine.stamp(source))} for source in sources.values()],
+                    inputs=engine.inputs(sources),
+                    opened_with=opened_with(sources) or None,
                 )
 
             record = folder.write(mapped, record_of)

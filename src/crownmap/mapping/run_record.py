@@ -42,6 +42,7 @@ class RunRecord:
     note: str
     summary: Mapping[str, float | None]
     inputs: Sequence[Mapping[str, Any]]
+    opened_with: Mapping[str, Any] | None = None
     outputs: Mapping[str, str] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
