@@ -1,12 +1,14 @@
 """Rebuild the starting network and the bundled detector, and two detectors that each never saw three scored sites.
 
-python benchmarks/build_detector.py FOLDER [STAGE]...        about two hours on one core
+python benchmarks/build_detector.py FOLDER [STAGE]...        about three hours on one core
 
 Each stage is kept in FOLDER as STAGE.model, and is not built again. Copy start.model and crowns.model from there to
 src/crownmap/models/bundled. The first stage is the recipe of release 0.1.0's start.model, and the shipped models
 descend from that very file: put it in FOLDER as simulated.model to do the same.
+Set CROWNMAP_BFLOAT16=1 on a GPU or a processor that has that type, to train faster.
 """
 
+import os
 import sys
 from dataclasses import replace
 from functools import cache
@@ -33,6 +35,7 @@ SITE_FOLDS = {"without-a": ("ABBY", "BLAN", "JERC"), "without-b": ("BART", "CLBJ
 STEP_PIXELS = 131_072
 CALIBRATION_PIXELS = 8_000_000
 RATE = 5e-3
+BFLOAT16 = bool(os.environ.get("CROWNMAP_BFLOAT16"))
 INVENTED = 0.25  # the share of NEON's images that are shown with invented heights
 neon, naip, drawn = cache(data.neon_examples), cache(data.naip_examples), cache(data.drawn_examples)
 forests = cache(simulated_examples)
@@ -57,7 +60,7 @@ def trained(origins, groups, **settings):
     """The mean of the origins' networks, trained further; and the plots that it has then seen."""
     network, weights = CrownNetwork(), [CrownNetwork.of(model.blobs[GRAPH]).state_dict() for model in origins]
     network.load_state_dict({name: sum(one[name] for one in weights) / len(weights) for name in weights[0]})
-    fit_network(network, Mixture.of(groups, STEP_PIXELS), **settings)
+    fit_network(network, Mixture.of(groups, STEP_PIXELS), bfloat16=BFLOAT16, **settings)
     plots = {plot for model in origins for plot in model.manifest.get("training_plots", ())}
     return network.to_graph(), sorted((plots | {one.plot for examples, _ in groups for one in examples}) - {""})
 
@@ -101,16 +104,15 @@ def without_sites(stage, name, seed):
     return detector(graph, plots, groups, ("rgb",), stage("other-sites"), steps)
 
 
-def start(stage):
+def unscored(origins, **settings):
     """Everything but OSBS and MLBS, where IDTReeS lies, and YELL and SOAP, on which the recipe was chosen."""
-    origins, steps = [stage(name) for name in SITE_FOLDS], 4600
     groups = [
         *neon_groups(0.63, graph=origins[0].blobs[GRAPH]),
         (drawn("other-sites/boxes/SJER"), 0.03),
         (naip("train"), 0.27),
         (forests(300, 2000), 0.07),
     ]
-    return pretraining(*trained(origins, groups, steps=steps, rate=RATE, seed=3, cooling=0.75), steps)
+    return pretraining(*trained(origins, groups, rate=RATE, **settings), settings["steps"])
 
 
 def everything(origin):
@@ -150,7 +152,8 @@ STAGES = {
     "other-sites": other_sites,
     "without-a": lambda stage: without_sites(stage, "without-a", 1),
     "without-b": lambda stage: without_sites(stage, "without-b", 2),
-    "start": start,
+    "merged": lambda stage: unscored([stage(name) for name in SITE_FOLDS], steps=4600, seed=3, cooling=0.75),
+    "start": lambda stage: unscored([stage("merged")], steps=11_000, seed=6, cooling=0.95),
     "all-sites": all_sites,
     "crowns": crowns,
 }

@@ -16,6 +16,8 @@ def test_help_loads_no_heavy_library():
 def test_the_demo_says_that_it_is_simulated(tmp_path, cli):
     assert "simulated" in cli("demo", "--out", tmp_path).out
     assert "This stand is simulated" in (tmp_path / "report.html").read_text()
+    assert "simulated stand" in (tmp_path / "change/change.html").read_text()
+    assert (tmp_path / "grid.tif").exists()
     truth = tmp_path / "simulated/truth.gpkg"
     scores = cli("score", "crowns", tmp_path / "crowns.gpkg", truth, "--plots", tmp_path / "simulated", "--json")
     assert json.loads(scores.out)["f1"] > 0.85

@@ -13,7 +13,7 @@ from crownmap.delineate.detector.manifest import Calibration, Manifest
 from crownmap.delineate.detector.network import CrownNetwork
 from crownmap.delineate.detector.optimiser import _orthogonal
 from crownmap.delineate.detector.rendering import simulated_examples
-from crownmap.delineate.detector.running import GRAPH, run_network
+from crownmap.delineate.detector.running import GRAPH, SYMMETRIES, _viewed, run_network
 from crownmap.delineate.detector.samples import draw_batch
 from crownmap.models.file import BUNDLED, read_model
 from crownmap.score.boxes import grow
@@ -81,6 +81,16 @@ def test_the_optimiser_evens_out_singular_values():
 def test_the_starting_network_finds_trees_in_forests_it_never_saw(forests, start):
     manifest = Manifest(("rgb", "chm"), 0.4, layout=2)
     assert held_out_score(start, manifest, forests, apart=True).f1 > 0.65
+
+
+@pytest.mark.parametrize("symmetry", SYMMETRIES[1:])
+def test_every_view_puts_a_box_s_sides_in_the_same_place(forests, start, symmetry):
+    arrays = vars(layers_of(forests[0], ("colour", "height"), "sharp"))
+    plain, turned = (_viewed(start, arrays, *own) for own in (SYMMETRIES[0], symmetry))
+    on_crowns = plain[0] > -2.5
+    for low, high in ((2, 4), (3, 5)):
+        off_centre = [(output[low] - output[high])[on_crowns] for output in (plain, turned)]
+        assert np.corrcoef(off_centre)[0, 1] > 0.7
 
 
 def test_calibration_follows_the_labels_count_and_size(forests, start):

@@ -44,7 +44,7 @@ def test_outlines_are_valid_and_inside_their_boxes(small, method):
     assert 0.5 < outlines["area_m2"].sum() / boxes["area_m2"].sum() < 0.9
 
 
-@pytest.mark.parametrize("method", METHOD_NAMES)
+@pytest.mark.parametrize("method", sorted({*METHOD_NAMES} - {"detector-large"}))
 def test_neither_tiles_nor_files_change_the_trees(large, tmp_path, method):
     files = [large.files["rgb"], large.files["chm"]]
     whole = find_crowns(files, method=method, outlines=True)

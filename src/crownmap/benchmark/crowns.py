@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,10 +19,10 @@ from crownmap.base.progress import track
 from crownmap.base.tables import write_table
 from crownmap.benchmark.crown_rows import Found, Row, scores_of, table_rows
 from crownmap.crowns.table import without_repeats
-from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.detector.detector import Detector, LargeDetector
 from crownmap.delineate.detector.fitting import FRESH_STEPS, PRETRAINED, fit_detector
 from crownmap.delineate.method import Delineator
-from crownmap.delineate.methods import METHOD_NAMES, delineator
+from crownmap.delineate.methods import CANOPY_METHODS, DETECTORS, delineator
 from crownmap.engine.keys import code_print, fingerprint, source_prints
 from crownmap.mapping.placing import as_crown_tables, place_crowns
 from crownmap.models.file import read_model
@@ -132,15 +133,16 @@ def benchmark_crowns(
     """
     from crownmap.report.figures import precision_recall_figure
 
-    names = [name.casefold() for name in methods] or list(METHOD_NAMES)
-    untrained = {name: delineator(name) for name in names if name != Detector.name}
+    names = [name.casefold() for name in methods] or [Detector.name, *CANOPY_METHODS]
+    untrained = {name: delineator(name) for name in names if name not in DETECTORS}
+    kinds = [DETECTORS[name] for name in names if name in DETECTORS] or [Detector] * bool(models)
     if models:
         blocks = spatial_blocks(np.array([plot.scene.bounds for plot in plots]), [plot.scene.site for plot in plots])
         trials = _given_trials(plots, models)
     else:
         table = plot_folds(plots, folds)
         blocks = table["block"].to_numpy()
-        trials = _trained_trials(plots, table, extras, Path(out), steps, seed, needed=Detector.name in names)
+        trials = _trained_trials(plots, table, extras, Path(out), steps, seed, needed=bool(kinds))
     block_of = {id(plot): str(block) for plot, block in zip(plots, blocks)}
     results: dict[Row, list[Found]] = defaultdict(list)
     eager: dict[str, list[Found]] = defaultdict(list)
@@ -156,11 +158,12 @@ def benchmark_crowns(
         for name, method in untrained.items():
             if all(plot.scene.has_height for plot in test):
                 results[Row(name, trial, "LiDAR", group)] += found(method, test, SENSOR_SETS["LiDAR"])
-        for label, sensors in track(list(SENSOR_SETS.items()), f"Scoring {trial}") if detector else []:
-            if detector and (label == "all" or (trial == main_trial and all(_has_part(p, sensors) for p in plots))):
-                results[Row(Detector.name, trial, label, group)] += found(detector, test, sensors)
-                if trial == main_trial and label in _CURVE_SETS:
-                    eager[label] += found(replace(detector, chosen=_CURVE_THRESHOLDS[0]), test, sensors)
+        detectors = [kind(detector.model, detector.chosen) for kind in kinds] if detector else []
+        for own, (label, sensors) in track(list(product(detectors, SENSOR_SETS.items())), f"Scoring {trial}"):
+            if label == "all" or (trial == main_trial and all(_has_part(plot, sensors) for plot in plots)):
+                results[Row(own.name, trial, label, group)] += found(own, test, sensors)
+                if trial == main_trial and label in _CURVE_SETS and own.name == Detector.name:
+                    eager[label] += found(replace(own, chosen=_CURVE_THRESHOLDS[0]), test, sensors)
     for rival in rivals:
         placed = place_crowns(
             _rival_tables(rival, plots), [plot.scene for plot in plots], what=f"crowns of {rival.name}"
@@ -177,6 +180,7 @@ def benchmark_crowns(
     with staged(out) as scratch:
         write_table(scores.round(4), scratch / "crowns.csv")
         pooled = scores[(scores["trial"] == main_trial) & (scores["site"] == "all")]
+        pooled = pooled[pooled["method"] != LargeDetector.name]
         precision_recall_figure(curves, pooled).savefig(scratch / "precision-recall.png", dpi=130)
     return scores
 

@@ -11,6 +11,7 @@ from crownmap.cli import (
     benchmark_crowns,
     benchmark_species,
     change,
+    demo,
     fetch,
     field,
     flora,
@@ -43,7 +44,7 @@ def _print_version(asked: bool) -> None:
 app = _group(
     "Map individual trees and their species from airborne RGB, hyperspectral and LiDAR data.",
     {
-        "demo": mapping.demo,
+        "demo": demo.demo,
         "inspect": inspect.inspect,
         "run": mapping.run,
         "delineate": mapping.delineate,

@@ -3,11 +3,12 @@
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
 from crownmap.delineate.canopy_methods import CanopyMethod, Dalponte2016, Silva2016, Watershed
-from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.detector.detector import Detector, LargeDetector
 from crownmap.delineate.method import Delineator
 
 CANOPY_METHODS: dict[str, type[CanopyMethod]] = {kind.name: kind for kind in (Silva2016, Dalponte2016, Watershed)}
-METHOD_NAMES = (Detector.name, *CANOPY_METHODS)
+DETECTORS: dict[str, type[Detector]] = {kind.name: kind for kind in (Detector, LargeDetector)}
+METHOD_NAMES = (*DETECTORS, *CANOPY_METHODS)
 
 
 def delineator(
@@ -22,8 +23,8 @@ def delineator(
     Parameters
     ----------
     method : str or Delineator, optional
-        'detector', 'silva2016', 'dalponte2016' or 'watershed'. The default is the detector or, given a `window`,
-        silva2016. A delineator is returned as it is.
+        'detector', 'detector-large', 'silva2016', 'dalponte2016' or 'watershed'. The default is the detector or, given
+        a `window`, silva2016. A delineator is returned as it is.
     model : path, optional
         A detector's file from `train_crowns`; by default the bundled one.
     window : float, optional
@@ -42,10 +43,10 @@ def delineator(
     name = (method or (Detector.name if window is None or model else Silva2016.name)).casefold()
     if name not in METHOD_NAMES:
         raise CrownmapError(f"'{method}' is not a delineation method. Use {', '.join(METHOD_NAMES)}.")
-    if name == Detector.name:
+    if name in DETECTORS:
         if window is not None:
             raise CrownmapError(f"The detector has no window. --window goes with {', '.join(CANOPY_METHODS)}.")
-        return Detector.load(model, threshold=threshold)
+        return DETECTORS[name].load(model, threshold=threshold)
     if model or threshold is not None:
         raise CrownmapError(f"{name} takes no model or threshold. Those go with the detector.")
     return CANOPY_METHODS[name](window=window)

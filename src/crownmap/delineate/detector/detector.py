@@ -14,7 +14,7 @@ from crownmap.base.files import PathLike
 from crownmap.crowns.table import crown_table
 from crownmap.delineate.detector import inputs
 from crownmap.delineate.detector.manifest import Manifest
-from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, run_network
+from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, SYMMETRIES, VIEWS, run_network
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
 from crownmap.scene.grid import Grid, grown
@@ -62,6 +62,11 @@ class Detector:
     def threshold(self) -> float:
         """The lowest score of a crown; unless one was chosen, that for the fullest set of sensors."""
         return self.manifest.threshold if self.chosen is None else self.chosen
+
+    @property
+    def views(self) -> int:
+        """How many ways the ground is turned for the network. Models of layout 1 keep their one."""
+        return VIEWS if self.manifest.layout > 1 else 1
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -125,12 +130,22 @@ class Detector:
         present, layout = layers.present(), self.manifest.layout
         if not present.any():
             return np.empty((0, 4)), np.empty(0), None
-        output = run_network(self.model.blobs.get(FAST_GRAPH) or self.model.blobs[GRAPH], layers, layout)
+        output = run_network(self.model.blobs.get(FAST_GRAPH) or self.model.blobs[GRAPH], layers, layout, self.views)
         thresholds, widenings = self.manifest.by_presence(inputs.sharpness(scene.colour_resolution))
         pixels, scores = decode(output, self.chosen or thresholds[present], widenings[present], layout)
         boxes = grid.to_map(pixels).round(2).clip(scene.bounds[:2] * 2, scene.bounds[2:] * 2)
         solid = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= inputs.RESOLUTION
         return boxes[solid], scores[solid], (output[inputs.CANOPY] > 0) & (present > 0) if layout > 1 else None
+
+
+class LargeDetector(Detector):
+    """The same network averaged over all eight views: a little more accurate, in about three times as long."""
+
+    name: ClassVar[str] = "detector-large"
+
+    @property
+    def views(self) -> int:
+        return len(SYMMETRIES)
 
 
 def _with_tops(boxes: np.ndarray, scores: np.ndarray, scene: Scene, cells: Grid) -> tuple[np.ndarray, ...]:
