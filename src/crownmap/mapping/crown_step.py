@@ -12,9 +12,11 @@ from crownmap.delineate.method import Delineator
 from crownmap.engine.engine import Engine
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile, check_tile_size
+from crownmap.mapping.checking import warn_of_problems
 from crownmap.mapping.planning import ground_tiles, zones_key, zones_of
 from crownmap.mapping.zones import Zones
 from crownmap.scene.scene import Scene
+from crownmap.scene.source import SENSORS
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class FindCrowns(Step[gpd.GeoDataFrame]):
 
             align_sensors(engine, wanted)
         size = self.tile_size or self.method.tile_size
-        return ground_tiles(engine.scenes, size, max(self.method.buffer, buffer), zones)
+        tiles = ground_tiles(engine.scenes, size, max(self.method.buffer, buffer), zones)
+        warn_of_problems(engine, SENSORS if all_sensors else self.reads, zones)
+        return tiles
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from crownmap.scene.given import as_files
 from crownmap.scene.opening import Inputs, Scenes, as_scenes, open_scenes
 from crownmap.scene.remote import reach
 from crownmap.scene.scene import Scene
-from crownmap.scene.source import SENSOR_NAMES, SENSORS
+from crownmap.scene.source import ROLES, SENSOR_NAMES, Hints
 from crownmap.scene.years import flight_year
 
 Opener = Callable[..., Scenes]  # takes `inputs`, or files by sensor, and `year`, as `open_scenes` does
@@ -72,7 +72,7 @@ def _of_year(paths: list[Path], year: int, opener: Opener) -> Flight:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", OTHER_YEARS, CrownmapWarning)
         scenes = opener(inputs=paths, year=year)
-    if undated := [path for path in scenes.paths if flight_year(path) is None]:
+    if undated := [path for path in _flown(scenes) if flight_year(path) is None]:
         raise CrownmapError(
             f"No name or folder gives the year of {some(undated)}. Give each date's files with --before and --after."
         )
@@ -91,8 +91,14 @@ def _flight(given: Inputs | Flight, year: int | None, opener: Opener) -> Flight:
     return Flight(scenes, year or _year_of(scenes))
 
 
+def _flown(scenes: Scenes) -> list[Path]:
+    """The files but for terrain models, of which one may serve both dates."""
+    roles = {path: role for scene in scenes for source in scene.sources for path, role in source.roles.items()}
+    return [path for path, role in roles.items() if role != "dtm"]
+
+
 def _year_of(scenes: Scenes) -> int | None:
-    years = set(map(flight_year, scenes.paths)) - {None}
+    years = set(map(flight_year, _flown(scenes))) - {None}
     return years.pop() if len(years) == 1 else None
 
 
@@ -103,16 +109,17 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
             raise CrownmapError(f"{folder} holds a run of a later crownmap. Upgrade, or give its sensor files.")
         found = [(entry["sensor"], _recorded_file(entry, folder)) for entry in record["inputs"]]
         gone = [entry["path"] for entry, (_, path) in zip(record["inputs"], found) if path is None]
-        files = {sensor: [path for own, path in found if own == sensor] for sensor in SENSORS}
+        files = {role: [path for own, path in found if own == role] for role in ROLES}
+        hints = {field.name: record.get("opened_with", {}).get(field.name) for field in fields(Hints)}
         crowns, aoi = folder / record["crowns_file"], recorded_area(record["aoi"]) if "aoi" in record else None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CrownmapError(f"{folder / RECORD_FILE} is not a run's record. Give the sensor files.") from error
     if gone:
         raise CrownmapError(
             f"The run in {folder} was made from {some(gone)}, since moved or changed. Trees are followed through the "
             "data, so put it back, or give the sensor files in place of the run."
         )
-    scenes = opener(**files)
+    scenes = opener(**files, **{name: value for name, value in hints.items() if value is not None})
     tables = read_crowns(crowns if crowns.exists() else per_crs_files(crowns) or crowns)
     return Flight(scenes, year or _year_of(scenes), tables, aoi)
 

@@ -9,20 +9,18 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from crownmap.base.errors import CrownmapError, some
+from crownmap.base.errors import some
 from crownmap.scene.composite import as_part
-from crownmap.scene.grid import Grid, area, grown, overlap, spread_windows
+from crownmap.scene.grid import area, grown
 from crownmap.scene.groups import by_working_crs, components, overlaps, source_boxes
 from crownmap.scene.rasters import RasterSource
-from crownmap.scene.relief import COARSEST_M, WINDOW_CELLS, Relief, bumpiness, shows_raised_ground
+from crownmap.scene.relief import COARSEST_M, Relief, shows_raised_ground
 from crownmap.scene.source import Role, Source
-from crownmap.scene.surfaces import ESTIMATE_REACH_M, SurfaceSource, elevations_on
+from crownmap.scene.surfaces import ESTIMATE_REACH_M, SurfaceSource
+from crownmap.scene.terrain_pairs import checked_against, common_windows, is_pair, may_be_terrain
 
 _SHARED = 0.2  # of the smaller file: less is a neighbouring tile's edge
 _MOSTLY = 0.9
-_SMOOTHER = 0.7  # terrain is at most this bumpy beside a surface with anything on it
-_LOW = 0.02  # the quantile that stands for the ground: below it lie pits and noise
-_BELOW_M = 2.0  # a surface may dip this far under its terrain, where the two were gridded differently
 _SUSPECT_M, _SUSPECT_M2 = 2.0, 5000  # canopy over this much ground nearly always dips lower somewhere
 _TELLING_M2 = 1000  # in a smaller plot, the top of one broad crown can pass for ground
 _TERRAIN_NAME = re.compile(r"(?<![a-z])(dtm|dem|terrain)(?![a-z])")
@@ -31,8 +29,8 @@ _ESTIMATED = (
     "closed canopy trees come out too short (--dtm gives the terrain; --chm says that these are canopy heights)"
 )
 _SUSPECT = (
-    "no height in it comes down to the ground, as a canopy model's would. It is read as one all the same (--dsm says "
-    "that it is a surface model)"
+    "its heights do not come down to 0 where a canopy model's would. It is read as one all the same (--dsm says that "
+    "it is a surface model)"
 )
 
 
@@ -75,13 +73,13 @@ def _find_pairs(sorting: _Sorting) -> None:
         declared = (roles[upper], roles[lower]) == ("dsm", "dtm")
         reliefs = sorting.relief(upper), sorting.relief(lower)
         if (upper in sorting.surfaces and lower in sorting.terrains and not declared) or (
-            not roles[lower] and not _may_be_terrain(reliefs[1])
+            not roles[lower] and not may_be_terrain(reliefs[1])
         ):
             continue
-        windows = _common_windows(rasters[upper], rasters[lower], sorting.crs)
+        windows = common_windows(rasters[upper], rasters[lower], sorting.crs)
         if declared:
-            rasters[upper] = _checked(rasters[upper], rasters[lower], windows)
-        if declared or _is_pair(windows, is_terrain=bool(roles[lower]), are_bare=all(own.is_bare for own in reliefs)):
+            rasters[upper] = checked_against(rasters[upper], rasters[lower], windows)
+        if declared or is_pair(windows, is_terrain=bool(roles[lower]), are_bare=all(own.is_bare for own in reliefs)):
             sorting.surfaces.add(upper)
             sorting.terrains.add(lower)
     # Of two bare rasters that each fit under the other, the later is taken for the terrain.
@@ -89,64 +87,6 @@ def _find_pairs(sorting: _Sorting) -> None:
         if first < second and {first, second} <= sorting.surfaces & sorting.terrains and len(sorting.surfaces) == 2:
             sorting.terrains.discard(first)
     sorting.surfaces -= sorting.terrains
-
-
-def _may_be_terrain(relief: Relief) -> bool:
-    """A raster that is rough and comes down to 0 is a canopy model, whatever lies over it."""
-    return relief.is_bare or relief.is_elevation or relief.grounded < relief.raised + relief.closed
-
-
-def _common_windows(upper: RasterSource, lower: RasterSource, crs: str | None) -> list[tuple[np.ndarray, np.ndarray]]:
-    common = overlap(upper.bounds(crs), lower.bounds(crs))
-    assert common
-    whole, windows = Grid.covering(common, 1.0), []
-    for rows, columns in spread_windows(whole.shape, WINDOW_CELLS, 3):
-        grid = Grid(
-            whole.left + columns.start, whole.top - rows.start, 1.0, *(s.stop - s.start for s in (columns, rows))
-        )
-        above, below = (elevations_on(grid, [raster], crs) for raster in (upper, lower))
-        if (both := np.isfinite(above) & np.isfinite(below)).any():
-            windows.append((np.where(both, above, np.nan), np.where(both, below, np.nan)))
-    return windows
-
-
-def _difference(windows: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, Relief]:
-    heights = [above - below for above, below in windows]
-    values = np.concatenate([window[np.isfinite(window)] for window in heights])
-    return values, Relief.of(heights, 1.0, len(values))
-
-
-def _is_pair(windows: Sequence[tuple[np.ndarray, np.ndarray]], *, is_terrain: bool, are_bare: bool) -> bool:
-    """Whether the second raster is the smoother, and the first stands on it better than on zero."""
-    if not windows:
-        return False
-    heights, relief = _difference(windows)
-    low, alone = np.quantile(heights, _LOW), np.nanquantile(np.hstack([own.ravel() for own, _ in windows]), _LOW)
-    if low < -_BELOW_M or abs(low) > abs(alone) + 0.1 or relief.is_elevation or shows_raised_ground([relief]):
-        return False
-    above, below = (sum(np.nansum(bumpiness(window)) for window in own) for own in zip(*windows))
-    return bool(is_terrain or below < _SMOOTHER * above or (are_bare and heights.mean() >= 0))
-
-
-def _checked(
-    surface: RasterSource, terrain: RasterSource, windows: list[tuple[np.ndarray, np.ndarray]]
-) -> RasterSource:
-    """A surface that the user paired with a terrain model, with a note if the two do not meet on open ground."""
-    if not windows:
-        return surface
-    heights, relief = _difference(windows)
-    if np.median(heights) < -_BELOW_M or (heights.mean() < -0.2 and np.quantile(heights, 1 - _LOW) < 1):
-        cause = (
-            f"lies {-heights.mean():.1f} m below {terrain.path} on average. Check which is --dsm and which --dtm, and"
-        )
-    elif relief.is_elevation:
-        cause = f"lies at least {relief.lowest:.0f} m above {terrain.path}. Check"
-    elif shows_raised_ground([relief]):
-        note = f"its open ground does not meet {terrain.path.name}: check that both have one vertical datum"
-        return replace(surface, notes=(*surface.notes, note))
-    else:
-        return surface
-    raise CrownmapError(f"{surface.path} {cause} that both have one unit and vertical datum.")
 
 
 def _settled(sorting: _Sorting, clouds: list[Source], refused: dict[Path, str], spare: list[Path]) -> list[Source]:
@@ -218,6 +158,7 @@ def _covered(boxes: np.ndarray, by: np.ndarray) -> np.ndarray:
 def _as_canopy(sorting: _Sorting, index: int) -> RasterSource:
     raster, relief = sorting.rasters[index], sorting.relief(index)
     is_suspect = relief.lowest > _SUSPECT_M and area(raster.bounds(sorting.crs)) > _SUSPECT_M2
+    is_suspect |= relief.raised > 1  # as where the land rises from a shore
     return replace(raster, relief=None, notes=raster.notes + (_SUSPECT,) * (is_suspect and not sorting.roles[index]))
 
 

@@ -38,42 +38,47 @@ def image_reading(dataset: Any, role: Role | None, hints: Hints) -> dict[str, An
 
 def _labels(dataset: Any, role: Role | None, hints: Hints) -> tuple[list[Label], bool]:
     """Each band's label, and whether they were told by more than the flags that any RGB file has."""
-    flags = band_labels.interpreted_labels(dataset)
     stated = band_labels.stated_labels(dataset)
-    for index, flag in enumerate(flags):  # whatever it is flagged as: NAIP's near infrared is often flagged as alpha
-        if stated[index] is None and (flag == ALPHA or index == dataset.count - 1 >= 3):
-            may_be = flag == ALPHA or dataset.count <= MOST_CAMERA_BANDS
-            is_alpha = may_be and _is_transparency(sample_pixels(dataset, [index + 1]), is_flagged=flag == ALPHA)
-            flags[index] = ALPHA if is_alpha else None if flag == ALPHA else flag
+    flags = _flags(dataset, stated)
     shown = [index for index in range(dataset.count) if (stated[index] or flags[index]) != ALPHA]
     is_colour = dataset.dtypes[0] == "uint8" and ColorInterp.red in dataset.colorinterp
     takes_wavelengths = role == "hsi" or (role is None and len(shown) > 3 + is_colour)
     for given in (hints.bands, hints.wavelengths if takes_wavelengths else None):
-        if given and len(given) == len(shown):
-            return [dict(zip(shown, given)).get(index, ALPHA) for index in range(dataset.count)], True
-        if given and len(given) == dataset.count and not any(given[i] != ALPHA for i in _others(shown, given)):
-            return list(given), True
+        if given and (labels := _laid_over(given, shown, dataset.count)):
+            return labels, True
     if hints.wavelengths and role != "rgb" and len(shown) > MOST_CAMERA_BANDS:
         raise _untold(len(shown), hints)
-    if any(isinstance(label, float) for label in stated):
-        labels = [own or (flag if flag not in stated else None) for own, flag in zip(stated, flags)]
-        if None not in labels:
-            return labels, True
-    if None not in flags and ((len(shown) > 3 and {RED, GREEN, BLUE} < set(flags) - {ALPHA}) or BLUE not in flags):
-        return flags, True
-    if layout := role != "rgb" and neon_wavelengths(dataset.count):
+    labels = [own or (None if flag in stated else flag) for own, flag in zip(stated, flags)]
+    if None not in labels and (reflected(stated) or set(labels) - {RED, GREEN, BLUE, ALPHA}):
+        return labels, True
+    if role != "rgb" and (layout := neon_wavelengths(dataset.count)):
         return list(layout), True
     if len(shown) < 3 or role == "hsi" or (len(shown) > 4 and role != "rgb"):
         raise _untold(len(shown), hints)
     if {RED, GREEN, BLUE} <= set(stated):
-        return [own or (ALPHA if flag == ALPHA else None) for own, flag in zip(stated, flags)], False
+        return labels, False
     if any(isinstance(own, float) and own != plain for own, plain in zip(stated, (RED, GREEN, BLUE))):
         raise _untold(len(shown), hints)
     return flags, False
 
 
-def _others(shown: Sequence[int], given: Sequence[Label]) -> list[int]:
-    return [index for index in range(len(given)) if index not in shown and given[index] != band_labels.SKIP]
+def _flags(dataset: Any, stated: list[Label]) -> list[Label]:
+    """The colour interpretation, with alpha told by its values: NAIP's near infrared is often flagged as alpha."""
+    flags = band_labels.interpreted_labels(dataset)
+    for index, flag in enumerate(flags):
+        is_last_of_camera = 4 < index + 1 == dataset.count <= MOST_CAMERA_BANDS
+        if stated[index] is None and (flag == ALPHA or (flag is None and is_last_of_camera)):
+            is_alpha = _is_transparency(sample_pixels(dataset, [index + 1]), is_flagged=flag == ALPHA)
+            flags[index] = ALPHA if is_alpha else None
+    return flags
+
+
+def _laid_over(given: Sequence[Label], shown: list[int], count: int) -> list[Label] | None:
+    """The user's labels, with or without alpha, if they fit: four bands of a camera do not fit a photograph's RGBA."""
+    if len(given) == len(shown):
+        return [dict(zip(shown, given)).get(index, ALPHA) for index in range(count)]
+    fits = len(given) == count and all(band - 1 in shown for band in reflected(given))
+    return list(given) if fits else None
 
 
 def _untold(count: int, hints: Hints) -> CrownmapError:
@@ -98,19 +103,19 @@ def _plain_colour(dataset: Any, flags: list[Label], alpha: int | None, role: Rol
     is_flagged = {RED, GREEN, BLUE} <= set(flags)
     bands = [flags.index(colour) + 1 for colour in (RED, GREEN, BLUE)] if is_flagged else [1, 2, 3]
     others = [band for band in dataset.indexes if band not in (*bands, alpha)]
-    if len(others) != 1 or flags[others[0] - 1] == band_labels.SKIP or not _varies(dataset, others[0]):
+    if len(others) != 1 or flags[others[0] - 1] == band_labels.SKIP:
+        return _colour(dataset, bands, alpha)
+    sample = sample_pixels(dataset, (bands[0], bands[2], *others))
+    if _is_transparency(sample[2], is_flagged=True):
         return _colour(dataset, bands, alpha)
     is_open = not (role or is_flagged or dataset.dtypes[0] == "uint8")
-    if is_open and _third_outshines_first(sample_pixels(dataset, (1, 3))):
+    is_denied = not role and _third_outshines_first(sample[:2])
+    if is_open and is_denied:
         raise CrownmapError(
             "it has 4 bands but does not say which is which, and their values do not look like red, green, blue and "
             "near infrared. Name them in order with --bands, such as blue,green,red,nir."
         )
-    return _colour(dataset, bands + others, alpha) | {"notes": (_ORDER_ASSUMED,) * is_open}
-
-
-def _varies(dataset: Any, band: int) -> bool:
-    return not _is_transparency(sample_pixels(dataset, [band]), is_flagged=True)
+    return _colour(dataset, bands + others, alpha) | {"notes": (_ORDER_ASSUMED,) * (is_open or is_denied)}
 
 
 def _third_outshines_first(sample: np.ndarray) -> bool:

@@ -1,7 +1,6 @@
 """What was found and paired, and what looks wrong."""
 
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
@@ -9,19 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
-from crownmap.base.crs import Bounds, crs_label
+from crownmap.base.crs import crs_label
 from crownmap.base.errors import UnreadableFileError, warn
 from crownmap.base.progress import track
 from crownmap.scene.alignment import Estimate, estimates_of
-from crownmap.scene.grid import Grid, area, grown, overlap
+from crownmap.scene.colour import MadeColour
 from crownmap.scene.points import PointSource
+from crownmap.scene.problems import content_problems, coverage_problems, density, middle
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES, Source
-
-_WINDOW_M = 150.0  # enough to judge a file by, and quick to read
-_CELL_M = 0.5
+from crownmap.scene.surfaces import SurfaceSource
 
 
 def inspect_scenes(scenes: list[Scene]) -> list[dict[str, Any]]:
@@ -57,10 +54,8 @@ def _inspect(scene: Scene, cache: Path, estimates: list[Estimate]) -> dict[str, 
     try:
         clouds = [replace(source, cache=cache) for source in scene.sources if isinstance(source, PointSource)]
         scene = scene.measured(cloud.unpack(scene.crs) for cloud in clouds)
-        problems += _coverage_problems(scene)
-        middle = replace(scene, bounds=_middle(scene))
-        layers = _layers(middle, middle.grid(_CELL_M))
-        problems += _content_problems(middle, layers)
+        problems += coverage_problems(scene)
+        problems += content_problems(scene, middle(scene))
     except UnreadableFileError as error:
         problems.append(str(error))
     return {
@@ -68,71 +63,24 @@ def _inspect(scene: Scene, cache: Path, estimates: list[Estimate]) -> dict[str, 
         "site": scene.site,
         "crs": crs_label(scene.crs),
         "bounds": scene.bounds,
-        "files": [{"path": str(s.path), "sensor": s.sensor, "detail": _detail(s, scene)} for s in scene.sources],
+        "files": [
+            {"path": str(path), "sensor": s.sensor, "detail": _detail(s, scene)}
+            for s in scene.sources
+            for path in s.paths
+        ],
         "offsets_m": _offsets(scene, estimates),
         "alignment": [own.offset.as_json() for own in estimates if own.applies],
         "problems": problems,
     }
 
 
-def _middle(scene: Scene) -> Bounds:
-    """A window at the centre of the scene or, if there is no data there, at the nearest place with some."""
-    centre = shapely.box(*scene.bounds).centroid
-    x, y = (round(value) for value in shapely.shortest_line(scene.footprint, centre).coords[0])
-    return overlap(grown((x, y, x, y), _WINDOW_M / 2), scene.bounds) or scene.bounds
-
-
 def _detail(source: Source, scene: Scene) -> str:
     if isinstance(source, PointSource):
-        return f"{_density(source, scene):.0f} per m²"
-    bands = f", {len(source.wavelengths)} bands" if source.wavelengths else ""
-    return f"{source.resolution(scene.crs):.2g} m{bands}"
-
-
-def _density(source: PointSource, scene: Scene) -> float:
-    """Points per square metre of the ground that the file has data for."""
-    return source.count / sum(area(tuple(patch)) for patch in source.patches(scene.crs))
-
-
-def _coverage_problems(scene: Scene) -> Iterator[str]:
-    for sensor in scene.sensors:
-        share = scene.only([sensor]).footprint.area / scene.footprint.area
-        if share < 0.9:
-            yield f"{SENSOR_NAMES[sensor]} covers only {share:.0%} of it"
-    clouds = [source for source in scene.sources if isinstance(source, PointSource)]
-    if clouds and sum(_density(cloud, scene) for cloud in clouds) < 1:  # flight lines add up
-        yield "there is under one point per m², too few to show single crowns"
-    for source in scene.sources:
-        if source.resolution(scene.crs) > 1.5:
-            yield f"{SENSOR_NAMES[source.sensor]} has pixels over 1.5 m, too coarse for single crowns"
-
-
-def _layers(scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
-    """Each sensor as a (row, column) picture: red, greenness, or height."""
-    layers = {}
-    if scene.files("rgb"):
-        layers["RGB"] = scene.read_rgb(grid)[0]
-    if scene.files("hsi"):
-        red, near = scene.read_reflectance(grid, (660, 830), nearest=True).clip(0)
-        layers["reflectance"] = (near - red) / (near + red + 0.01)
-    if scene.has_height:
-        layers["canopy height"] = scene.read_height(grid)
-    return layers
-
-
-def _content_problems(scene: Scene, layers: dict[str, np.ndarray]) -> Iterator[str]:
-    for name, layer in layers.items():
-        if (empty := np.isnan(layer).mean()) > 0.2:
-            yield f"{name} has no data in {empty:.0%} of the middle of it"
-    heights = layers.get("canopy height", np.array([np.nan]))
-    if np.isfinite(heights).any() and np.nanmax(heights) < 2:
-        yield "nothing in the middle of it is 2 m tall"
-    greenness = layers.get("reflectance", np.array([np.nan]))
-    if np.isfinite(greenness).any() and np.nanquantile(greenness, 0.99) < 0.2:
-        yield "the reflectance shows no vegetation: check its wavelengths"
-    if scene.files("las") and scene.files("chm"):
-        grid = scene.grid(1.0)
-        points, raster = (scene.only([sensor]).read_height(grid) for sensor in ("las", "chm"))
-        differences = (points - raster)[(raster > 2) & np.isfinite(points)]
-        if len(differences) and abs(np.median(differences)) > 3:
-            yield f"the points' canopy is {np.median(differences):+.1f} m from the raster's: check years and units"
+        return f"{density(source, scene):.0f} per m²"
+    if isinstance(source, SurfaceSource):
+        more = ", surface less estimated terrain" if source.estimated else ", surface less terrain"
+    elif isinstance(source, MadeColour):
+        more = ", from reflectance"
+    else:
+        more = f", {len(source.wavelengths)} bands" if source.wavelengths else ""
+    return f"{source.resolution(scene.crs):.2g} m{more}"

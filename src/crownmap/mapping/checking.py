@@ -1,0 +1,64 @@
+"""Warning, as a job starts, of all that `inspect` would."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import shapely
+
+from crownmap.base.errors import some, warn
+from crownmap.engine.engine import Engine
+from crownmap.engine.steps import Step
+from crownmap.engine.tiles import Tile
+from crownmap.mapping.zones import Zones
+from crownmap.scene.problems import content_problems, coverage_problems, middle
+from crownmap.scene.scene import Scene
+
+
+@dataclass(frozen=True)
+class CheckMiddle(Step[list[str]]):
+    """The problems that the sensors `reads` show in a tile's core."""
+
+    name = "problems"
+    reads: tuple[str, ...]
+
+    def sensors(self, tile: Tile) -> tuple[str, ...]:
+        return self.reads
+
+    def settings(self, tile: Tile) -> Any:
+        return None
+
+    def run(self, tile: Tile, *earlier: Any) -> list[str]:
+        return list(content_problems(tile.scene.only(self.reads), tile.core))
+
+    def to_table(self, result: list[str]) -> pa.Table:
+        return pa.table({"problem": pa.array(result, pa.string())})
+
+    def from_table(self, table: pa.Table, tile: Tile) -> list[str]:
+        return table["problem"].to_pylist()
+
+
+def warn_of_problems(engine: Engine, sensors: Sequence[str], zones: Zones | None) -> None:
+    """One warning for each problem of these sensors, in the scenes' parts that the zones span. Read points first."""
+    scenes = [own for scene in engine.scenes if (own := _mapped_part(scene.only(sensors), zones))]
+    step, tiles = CheckMiddle(tuple(sensors)), [Tile.of(scene, middle(scene), 0) for scene in scenes]
+    engine.complete([step], tiles, sampling="Checking")
+    names = defaultdict(list)
+    for scene, tile in zip(scenes, tiles):
+        for problem in (*coverage_problems(scene), *engine.result(step, tile)):
+            names[problem].append(scene.name)
+    for problem, own in names.items():
+        warn(f"{some(own)}: {problem}.")
+
+
+def _mapped_part(scene: Scene, zones: Zones | None) -> Scene | None:
+    """With zones, the scene around the largest of them: what lies between them is not read."""
+    if zones is None or not scene.sources:
+        return scene if scene.sources else None
+    parts = shapely.get_parts(
+        shapely.intersection(list(zones.around(scene.bounds, scene.crs).values()), scene.footprint)
+    )
+    largest = max(parts, key=shapely.area, default=None)
+    return replace(scene, bounds=largest.bounds) if largest and largest.area else None

@@ -1,0 +1,82 @@
+"""What looks wrong in a scene's data, in words. `inspect` and the jobs that map it say the same."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from crownmap.base.crs import Bounds
+from crownmap.scene.grid import Grid, area, grown, overlap
+from crownmap.scene.points import PointSource
+from crownmap.scene.scene import Scene
+from crownmap.scene.source import SENSOR_NAMES
+
+_WINDOW_M = 150.0  # enough to judge a file by, and quick to read
+_CELL_M = 0.5
+
+
+def middle(scene: Scene) -> Bounds:
+    """A window at the centre of the scene or, if there is no data there, at the nearest place with some."""
+    centre = shapely.box(*scene.bounds).centroid
+    x, y = (round(value) for value in shapely.shortest_line(scene.footprint, centre).coords[0])
+    return overlap(grown((x, y, x, y), _WINDOW_M / 2), scene.bounds) or scene.bounds
+
+
+def density(source: PointSource, scene: Scene) -> float:
+    """Points per square metre of the ground that the file has data for."""
+    return source.count / sum(area(tuple(patch)) for patch in source.patches(scene.crs))
+
+
+def _points_within(scene: Scene, clouds: list[PointSource]) -> float:
+    """A plot may be cut from larger files."""
+    return sum(density(cloud, scene) * replace(scene, sources=(cloud,)).footprint.area for cloud in clouds)
+
+
+def coverage_problems(scene: Scene) -> Iterator[str]:
+    """What the headers show, once the points are `measured`."""
+    for sensor in scene.sensors:
+        share = scene.only([sensor]).footprint.area / scene.footprint.area
+        if share < 0.9:
+            yield f"{SENSOR_NAMES[sensor]} covers only {share:.0%} of it"
+    clouds = [source for source in scene.sources if isinstance(source, PointSource)]
+    # Flight lines add up, and tiles do not.
+    if clouds and _points_within(scene, clouds) < scene.only(["las"]).footprint.area:
+        yield "there is under one point per m², too few to show single crowns"
+    for sensor in scene.sensors:
+        if any(source.resolution(scene.crs) > 1.5 for source in scene.files(sensor)):
+            yield f"{SENSOR_NAMES[sensor]} has pixels over 1.5 m, too coarse for single crowns"
+
+
+def _layers(scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
+    """Each sensor as a (row, column) picture: red, greenness, or height."""
+    layers = {}
+    if scene.files("rgb"):
+        layers["RGB"] = scene.read_rgb(grid)[0]
+    if scene.files("hsi"):
+        red, near = scene.read_reflectance(grid, (660, 830), nearest=True).clip(0)
+        layers["reflectance"] = (near - red) / (near + red + 0.01)
+    if scene.has_height:
+        layers["canopy height"] = scene.read_height(grid)
+    return layers
+
+
+def content_problems(scene: Scene, window: Bounds) -> Iterator[str]:
+    """What the values show in a window that stands for the scene's `middle`."""
+    scene = replace(scene, bounds=window)
+    layers = _layers(scene, scene.grid(_CELL_M))
+    for name, layer in layers.items():
+        if (empty := np.isnan(layer).mean()) > 0.2:
+            yield f"{name} has no data in {empty:.0%} of the middle of it"
+    heights = layers.get("canopy height", np.array([np.nan]))
+    if np.isfinite(heights).any() and np.nanmax(heights) < 2:
+        yield "nothing in the middle of it is 2 m tall"
+    greenness = layers.get("reflectance", np.array([np.nan]))
+    if np.isfinite(greenness).any() and np.nanquantile(greenness, 0.99) < 0.2:
+        yield "the reflectance shows no vegetation: check its wavelengths"
+    if scene.files("las") and scene.files("chm"):
+        grid = scene.grid(1.0)
+        points, raster = (scene.only([sensor]).read_height(grid) for sensor in ("las", "chm"))
+        differences = (points - raster)[(raster > 2) & np.isfinite(points)]
+        if len(differences) and abs(np.median(differences)) > 3:
+            yield f"the points' canopy is {np.median(differences):+.1f} m from the raster's: check years and units"
