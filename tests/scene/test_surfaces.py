@@ -197,7 +197,10 @@ def test_a_run_follows_its_terrain_and_can_be_reopened(tmp_path, canopy, cli):
     tallest = []
     for base in (300, 299.5):
         terrain = write(tmp_path / "b.tif", hill(base))
-        cli("run", "--dsm", surface, "--dtm", terrain, "--out", out, "--method", "silva2016", "--no-species")
+        options = "--method", "silva2016", "--no-species", "--site", "Low Wood"
+        cli("run", "--dsm", surface, "--dtm", terrain, "--out", out, *options)
         tallest.append(crowns_in(out / "crowns.gpkg")["height_m"].max())
     assert tallest == pytest.approx([canopy.max(), canopy.max() + 0.5], abs=0.02)
-    np.testing.assert_allclose(heights_in(open_flights(out, out)[0].scenes), canopy + 0.5, atol=0.01)
+    scenes = open_flights(out, out)[0].scenes
+    np.testing.assert_allclose(heights_in(scenes), canopy + 0.5, atol=0.01)
+    assert scenes[0].site == "Low Wood"

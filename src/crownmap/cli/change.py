@@ -61,12 +61,13 @@ def change(
         )
     if years and not all(year.strip().isdecimal() for year in years.split(",")):
         raise CrownmapError(f"--years takes two years with a comma between, such as 2018,2021, not '{years}'.")
+    site = {"site": inputs.values["site"]} if inputs.values["site"] else {}  # in place of a run's own
     record = map_change(
         *open_flights(
             before or together,
             after or together,
             [int(year) for year in years.split(",")] if years else None,
-            lambda **own: SceneArguments(inputs.values | own, {"out": out}).open(skip_damaged=True),
+            lambda **own: SceneArguments(inputs.values | own | site, {"out": out}).open(skip_damaged=True),
         ),
         out,
         method=delineator(method, model=crown_model),

@@ -110,7 +110,8 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
         found = [(entry["sensor"], _recorded_file(entry, folder)) for entry in record["inputs"]]
         gone = [entry["path"] for entry, (_, path) in zip(record["inputs"], found) if path is None]
         files = {role: [path for own, path in found if own == role] for role in ROLES}
-        hints = {field.name: record.get("opened_with", {}).get(field.name) for field in fields(Hints)}
+        options = {field.name: record.get("opened_with", {}).get(field.name) for field in fields(Hints)}
+        options["site"] = record["sites"][0] if len(record["sites"]) == 1 else None
         crowns, aoi = folder / record["crowns_file"], recorded_area(record["aoi"]) if "aoi" in record else None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CrownmapError(f"{folder / RECORD_FILE} is not a run's record. Give the sensor files.") from error
@@ -119,7 +120,7 @@ def _finished_run(folder: Path, year: int | None, opener: Opener) -> Flight:
             f"The run in {folder} was made from {some(gone)}, since moved or changed. Trees are followed through the "
             "data, so put it back, or give the sensor files in place of the run."
         )
-    scenes = opener(**files, **{name: value for name, value in hints.items() if value is not None})
+    scenes = opener(**files, **{name: value for name, value in options.items() if value is not None})
     tables = read_crowns(crowns if crowns.exists() else per_crs_files(crowns) or crowns)
     return Flight(scenes, year or _year_of(scenes), tables, aoi)
 
