@@ -212,3 +212,14 @@ def test_classify_sizes_stems_and_keeps_the_users_own(small):
     assert once["dbh_cm"].corr(small.stand.trees["height_m"]) > 0.5
     twice = classify_crowns(small.files["chm"], once).crowns
     pd.testing.assert_frame_equal(twice.filter(like="dbh"), once.filter(like="dbh"))
+
+
+def test_the_terrain_under_a_surface_model_is_exported(tmp_path):
+    y, x = np.mgrid[30:0:-0.5, 0:40:0.5] + np.reshape([-0.25, 0.25], (2, 1, 1))
+    ground = 300 + 0.1 * x
+    tree = np.where(np.hypot(x - 20, y - 15) < 4, 20 - 2 * np.hypot(x - 20, y - 15), 0)
+    for name, heights in (("dsm", ground + tree), ("dtm", ground)):
+        write_raster(tmp_path / f"in/{name}.tif", heights[None].astype("float32"), Affine(0.5, 0, X, 0, -0.5, Y + 30))
+    run(tmp_path / "in", tmp_path / "out", export="terrain", workers=1)
+    with rasterio.open(tmp_path / "out/terrain.tif") as terrain:
+        assert next(terrain.sample([(X + 20.1, Y + 15.1)]))[0] == pytest.approx(302, abs=0.15)

@@ -31,7 +31,13 @@ from crownmap.scene.scene import Scene
 
 Tallies = dict[tuple[str, str | None], GridTally]  # by site and CRS
 GRID_SIZES_M = (5.0, 10_000.0)  # a smaller cell holds no stand, nor even a crown
-_NEEDS = {"chm": ("chm", "las"), "terrain": ("las",), "points": ("las",), "gaps": ("chm", "las")}
+_HEIGHTS = "LAS or LAZ points or a canopy height model", lambda scene: scene.has_height
+_NEEDS: dict[str, tuple[str, Callable[[Scene], bool]]] = {
+    "chm": _HEIGHTS,
+    "terrain": ("LAS or LAZ points or a surface model", lambda scene: scene.has_terrain),
+    "points": ("LAS or LAZ points", lambda scene: bool(scene.files("las"))),
+    "gaps": _HEIGHTS,
+}
 _MAX_GRID_CELLS, _MAX_GRID_EXTENT = 1_000_000, 25_000_000  # mapped ones take a kilobyte each, and the others time
 _PIXELS_A_CELL = 8  # along each side, in another CRS: with one, a cell could seem to lie half its width away
 _MAX_EMPTY_CELLS = 4e9  # which take minutes to write
@@ -72,8 +78,8 @@ class Exports:
         for kind in exports.kinds:
             if kind not in _NEEDS:
                 raise CrownmapError(f"'{kind}' cannot be exported. Use {', '.join(_NEEDS)}.")
-            if not any(scene.files(*_NEEDS[kind]) for scene in scenes):
-                files = "LAS or LAZ points" + " or a canopy height model" * ("chm" in _NEEDS[kind])
+            files, can_give = _NEEDS[kind]
+            if not any(map(can_give, scenes)):
                 names = some(scene.name for scene in scenes)
                 raise CrownmapError(f"--export {kind} needs {files}, and {names} has none. Add them, or leave it out.")
         if grid is not None and not GRID_SIZES_M[0] <= grid <= GRID_SIZES_M[1]:

@@ -84,7 +84,10 @@ class ReadCanopy(_OnHeights, Step[np.ndarray]):
 class ReadTerrain(ReadCanopy):
     """A ground tile's part of the terrain model, on the cells that it is fitted on."""
 
-    name, band, reads = "terrain", "ground elevation", ("las",)
+    name, band = "terrain", "ground elevation"
+
+    def applies(self, tile: Tile) -> bool:
+        return tile.scene.has_terrain and super().applies(tile)
 
     def lattice(self, tile: Tile) -> Lattice:
         return Lattice(CELL * TERRAIN_STEP)
