@@ -1,6 +1,7 @@
 """Tables of field-identified trees' pixel spectra, as samples."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.base.files import Paths, as_paths, existing
-from crownmap.base.tables import match_columns, read_table
+from crownmap.base.tables import MAX_TABLE_BYTES, column_key, match_columns, read_table
 from crownmap.classify.features import pixel_samples
 from crownmap.classify.samples import LOG_HEIGHT, Samples, concatenated
 from crownmap.crowns.reading import ID_NAMES, TAXON_NAMES
@@ -21,6 +22,7 @@ _TEXTS = ("scientificName", "taxon_2026", "year", "in_idtrees_train")
 _NUMBERS = ("chm",)
 _OPTIONAL = dict.fromkeys((*_TEXTS, *_NUMBERS), ())
 _SUFFIXES = (".csv", ".parquet", ".xlsx")
+_WAVELENGTH = re.compile(r"X?(?:([12])[\s,.']?)?(\d{3})(?:[.,](\d+))?[ _]?(?:nm)?")  # R puts an X before a number
 _FULL_SCALES = np.array([1, 100, 10_000])  # fractions, percent, and NEON's integers
 _USUAL_PEAK = 0.35  # of a crown's reflectance, which tells those apart
 _CANOPY_LENGTH = 3.5  # of a sunlit crown's spectrum in NEON's bands, given back to spectra scaled to unit length
@@ -54,8 +56,9 @@ def _trees(file: Path, wavelengths: np.ndarray) -> Samples:
         pixels = pixels / _FULL_SCALES[abs(np.log(peak / _FULL_SCALES / _USUAL_PEAK)).argmin()]
     weights = band_weights(bands, wavelengths)
     pixels = np.where(weights.any(axis=1), pixels @ weights.T, np.nan)
+    rows["siteID"] = rows["siteID"].groupby(rows["siteID"].map(_site_key)).transform(lambda own: own.mode()[0])
     rows["flight"] = (f"{file.stem} " + rows["siteID"] + " " + rows["year"]).str.strip()
-    kept = rows["in_idtrees_train"].str.casefold() != "true"
+    kept = ~rows["in_idtrees_train"].str.casefold().isin(("true", "t", "yes", "1", "1.0"))
     members = {f"{key[0]}/{key[1]}": own.index for key, own in rows[kept].groupby(["flight", ID])}
     trees = rows.loc[[own[0] for own in members.values()]].set_axis(list(members))
     # A later identification takes the place of the first.
@@ -76,6 +79,10 @@ def _trees(file: Path, wavelengths: np.ndarray) -> Samples:
     return samples
 
 
+def _site_key(name: str) -> str:
+    return column_key(unicodedata.normalize("NFKC", name))
+
+
 def _genus_of_stem(code: str) -> Taxon | None:
     """The genus of a USDA code that has lost its number, such as QUMA, if all codes that it could be agree."""
     genera = {taxon.genus for known, taxon in taxonomy().by_code.items() if known.rstrip("0123456789") == code}
@@ -87,8 +94,15 @@ def _pixels(file: Path) -> tuple[pd.DataFrame, np.ndarray, tuple[float, ...]]:
     if file.suffix.lower() == ".parquet":
         cells = _parquet(file)
         bands, wavelengths = _bands(file, list(cells))
-        pixels, known = cells[bands].to_numpy(float), cells.reindex(columns=[*_REQUIRED, *_OPTIONAL])
-        rows = known[[*_REQUIRED, *_TEXTS]].astype("string").fillna("").join(known[list(_NUMBERS)].astype(float))
+        known = cells.reindex(columns=[*_REQUIRED, *_OPTIONAL])
+        try:
+            pixels, numbers = cells[bands].to_numpy(float), known[list(_NUMBERS)].astype(float)
+        except (TypeError, ValueError) as error:
+            raise CrownmapError(f"{file}: a band or height is not a number ({error}). Correct it.") from error
+        if not np.isfinite(pixels).all():
+            row, band = np.argwhere(~np.isfinite(pixels))[0]
+            raise CrownmapError(f"{file}, row {row}: {bands[band]} is missing. Fill it in or delete the row.")
+        rows = known[[*_REQUIRED, *_TEXTS]].astype("string").fillna("").join(numbers)
     else:
         table = read_table(file, _REQUIRED, _OPTIONAL)
         bands, wavelengths = _bands(file, list(table.cells))
@@ -101,8 +115,14 @@ def _pixels(file: Path) -> tuple[pd.DataFrame, np.ndarray, tuple[float, ...]]:
 
 
 def _parquet(file: Path) -> pd.DataFrame:
+    import pyarrow.parquet as pq
+
     try:
-        cells = pd.read_parquet(file).reset_index(drop=True)
+        if (stored := pq.read_metadata(file)).num_rows * stored.num_columns * 8 > MAX_TABLE_BYTES:
+            raise CrownmapError(
+                f"{file} unpacks to over the limit of {MAX_TABLE_BYTES / 1e9:g} GB for a table. Split it."
+            )
+        cells = pd.read_parquet(file).reset_index(drop=True).rename(columns=str)
     except (OSError, ValueError) as error:
         raise UnreadableFileError(file, str(error)) from error
     found = match_columns(list(cells), _REQUIRED | _OPTIONAL)
@@ -113,8 +133,14 @@ def _parquet(file: Path) -> pd.DataFrame:
 
 
 def _bands(file: Path, columns: list[str]) -> tuple[list[str], tuple[float, ...]]:
-    if named := {name: float(name.replace(",", ".")) for name in columns if re.fullmatch(r"\d{3,4}([.,]\d+)?", name)}:
-        return list(named), tuple(named.values())
+    spelt = {name: _WAVELENGTH.fullmatch(name) for name in columns if re.match(r"X?\d", name)}
+    if named := {name: float(f"{own[1] or ''}{own[2]}.{own[3] or 0}") for name, own in spelt.items() if own}:
+        if unread := [name for name in spelt if name not in named]:
+            raise CrownmapError(
+                f"{file}: the column '{unread[0]}' is no wavelength. Name it as 1200.5 is, or delete it."
+            )
+        ordered = sorted(named, key=named.__getitem__)
+        return ordered, tuple(map(named.__getitem__, ordered))
     numbers = {name: int(found[1]) for name in columns if (found := re.fullmatch(r"(?i)band\D*(\d+)", name))}
     if wavelengths := neon_wavelengths(len(numbers)):
         return sorted(numbers, key=numbers.__getitem__), wavelengths
