@@ -214,7 +214,8 @@ def _splittings(file: Path) -> list[Layout]:
 
     if file.stat().st_size > MAX_TABLE_BYTES:
         raise CrownmapError(f"{file} is over the limit of {MAX_TABLE_BYTES / 1e9:g} GB for a table. Split it.")
-    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    content = file.read_bytes() or b"\n"  # of no bytes, the decoder complains on standard error
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise CrownmapError(f"{file} is not a text table. Save it as CSV (UTF-8) or xlsx.")
     text = unicodedata.normalize("NFC", text)

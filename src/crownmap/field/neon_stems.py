@@ -87,7 +87,7 @@ def read_neon_stems(paths: Sequence[Path], *, placed: bool = True, online: bool 
     points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if placed else [], online)
     trees = trees.merge(_as_on_the_day(trees, points), "left", "stemID")
     trees = trees.assign(easting=trees["easting"] + trees["east"], northing=trees["northing"] + trees["north"])
-    measurements = [pd.DataFrame(columns=["stemID", "year", *_SIZES, *_MEASURED])]
+    measurements, none = [], pd.DataFrame(columns=["stemID", "year", *_SIZES, *_MEASURED])
     for path in (path for path in paths if "vst_apparent" in path.name.casefold()):
         optional = dict.fromkeys(("eventID", "date", *_SIZES.values(), *_MEASURED), ())
         table = read_table(path, {"individualID": ()}, optional)
@@ -98,7 +98,7 @@ def read_neon_stems(paths: Sequence[Path], *, placed: bool = True, online: bool 
         }
         measurements.append(pd.DataFrame(columns | {name: table.text(name) for name in _MEASURED}))
     stems = trees.drop(columns=["location", "mapped_on", "east", "north"]).merge(
-        pd.concat(measurements).drop_duplicates(), "left", "stemID"
+        pd.concat(measurements or [none]).drop_duplicates(), "left", "stemID"
     )
     return stems.fillna(dict.fromkeys(_MEASURED, "")).astype(
         dict.fromkeys(("easting", "northing", "epsg", "year", *_SIZES), float)

@@ -160,14 +160,14 @@ def _stems(
     """By id, the stem columns of the trees on the imagery. A tree in several parts is sized by its largest."""
     site_of = {own: scene.site for scene, crowns in placed for own in crowns[ID]}
     trees = rows_of(tables).sort_values("area_m2", kind="stable").drop_duplicates(ID, keep="last")
-    parts, lacking = [empty_table("stem")], 0
+    parts, lacking = [], 0
     for site, own in trees.groupby(trees[ID].map(site_of).to_numpy()):
         names = sites.namings[site].scientific_names if site in sites.namings else {}
         parts.append(sizings[site].columns(own, probabilities, names).set_axis(own[ID]))
         lacking += int(own["height_m"].isna().sum())
     if lacking:
         warn(no_height_note(lacking, len(trees)))
-    return pd.concat(parts)
+    return pd.concat(parts or [empty_table("stem")])
 
 
 def _by_id(named: Sequence[NamedTrees], order: pd.Series, classifier: Classifier) -> list[pd.DataFrame]:
