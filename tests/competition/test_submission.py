@@ -1,3 +1,5 @@
+import shutil
+
 import geopandas as gpd
 import pandas as pd
 import pytest
@@ -45,7 +47,18 @@ def test_classes_that_the_competition_lacks_are_submitted_as_other(tmp_path):
     crownmap.write_crowns(trees[["indvdID", "geometry"]][8:], tmp_path / "test/task2/ITC/test.shp")
     model = crownmap.train_species(files, crowns=trees[:8])
     with pytest.warns(crownmap.CrownmapWarning, match="not the competition's.*PIAB"):
-        crownmap.submit(tmp_path / "test", tmp_path / "out", species_model=model)
-    table = pd.read_csv(tmp_path / "out/task2_submission.csv").pivot(index="indvdID", columns="taxonID")["probability"]
+        crownmap.submit(tmp_path / "test", tmp_path / "out", species_model=model, id_column="ID")
+    table = pd.read_csv(tmp_path / "out/task2_submission.csv").pivot(index="ID", columns="taxonID")["probability"]
     assert table.sum(axis=1).to_numpy() == pytest.approx(1)
     assert table.idxmax(axis=1).tolist() == ["ACRU", "Other"] * 4
+
+
+def test_boxes_take_the_id_column_of_the_organisers_program(small, tmp_path, cli):
+    (folder := tmp_path / "test/task1/RemoteSensing").mkdir(parents=True)
+    shutil.copy(small.files["chm"], folder)
+    arguments = "submit", tmp_path / "test", "--out", tmp_path / "out", "--method", "silva2016", "--id-column"
+    assert "indvdID or ID" in cli(*arguments, "tag", status=1).err
+    cli(*arguments, "ID")
+    boxes, shapes = pd.read_csv(tmp_path / "out/delin_subm.csv"), gpd.read_file(tmp_path / "out/delin_subm.shp")
+    assert "indvdID" not in {*boxes, *shapes}
+    assert list(boxes["ID"]) == list(shapes["ID"]) == list(crownmap.read_crowns(tmp_path / "out")[0]["indvdID"])
