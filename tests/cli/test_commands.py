@@ -7,10 +7,23 @@ import pytest
 from affine import Affine
 from helpers import read_raster, write_raster
 
+from crownmap.classify.methods import METHODS
+from crownmap.delineate.detector.fitting import FRESH_STEPS, TUNING_STEPS
+from crownmap.delineate.methods import METHOD_NAMES
+
 
 def test_help_loads_no_heavy_library():
     code = "import sys; from crownmap.cli import app; print(*{'numpy', 'pandas', 'rasterio'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
+
+
+def test_help_names_every_method_and_the_default_steps(cli):
+    def help_of(*command):
+        return "".join(cli(*command, "--help").out.split())
+
+    assert [name for name in METHOD_NAMES if name not in help_of("run")] == []
+    assert [name for name in METHODS if name not in help_of("train", "species")] == []
+    assert f"default{FRESH_STEPS:,},or{TUNING_STEPS:,}to" in help_of("train", "crowns")
 
 
 def test_the_demo_says_that_it_is_simulated(tmp_path, cli):

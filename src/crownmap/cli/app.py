@@ -31,7 +31,7 @@ def _group(summary: str, commands: dict[str, Callable]) -> typer.Typer:
         help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     for name, command in commands.items():
-        group.command(name)(command)
+        group.command(name, short_help=command.__doc__)(command)  # or the list of commands cuts it short
     return group
 
 

@@ -9,9 +9,11 @@ Dataset = Annotated[Path, Argument(metavar="DATASET", help="A folder of plots wi
 Folds = Annotated[
     Path | None, Option(metavar="FILE", help="Table of plot, fold and block; by default made from the data.")
 ]
-Methods = Annotated[list[str] | None, Option("--method", metavar="NAME", help="Method to score; by default all.")]
+Methods = Annotated[
+    list[str] | None, Option("--method", metavar="NAME", help="Score only this method; may be repeated.")
+]
 Extra = Annotated[list[Path] | None, Option(metavar="DIR", help="More annotated plots for the detector to train on.")]
-Resolution = Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")]
+Resolution = Annotated[float | None, Option(metavar="METRES", help="Pixel size of images with no coordinates.")]
 Within = Annotated[
     float | None, Option(metavar="METRES", help="How far a top may lie from a true point; by default 6.")
 ]

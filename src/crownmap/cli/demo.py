@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from crownmap.cli import options as shared
-from crownmap.cli.mapping import _STAND
+from crownmap.cli.mapping import STAND
 
 
 def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
@@ -14,7 +14,7 @@ def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
     print(NOTE)
     print("Found {crowns} crowns for {true_crowns} planted trees: F1 {f1:.2f}, IoU {iou:.2f}.".format(**result.scores))
     print(f"Named {result.scores['species_accuracy']:.0%} of the trees found correctly.")
-    print(_STAND.format(**result.stand))
+    print(STAND.format(**result.stand))
     changes = (f"{found} {kind} ({planted} planted)" for kind, (found, planted) in result.changes.items())
     print(f"At the later flight: {' and '.join(changes)}.")
     print(f"Open {out / 'report.html'} and {out / 'change/change.html'}, or {out / 'crowns.gpkg'} in QGIS.")

@@ -24,11 +24,12 @@ def idtrees(
 
 def neon(
     site: Annotated[str, Argument(metavar="SITE", help="Four-letter code, such as OSBS.")],
-    year: Annotated[int, Argument(metavar="YEAR")],
+    year: Annotated[int, Argument(metavar="YEAR", help="The flight's year.")],
     out: shared.OutFolder = Path("neon"),
-    aoi: shared.Aoi = None,
+    aoi: Annotated[Path | None, Option(metavar="FILE", help="Take only the tiles under these polygons.")] = None,
     products: Annotated[
-        list[str] | None, Option("--product", metavar="NAME", help="rgb, hsi, chm, las or stems; by default all.")
+        list[str] | None,
+        Option("--product", metavar="NAME", help="rgb, hsi, chm, las or stems; may be repeated. By default all."),
     ] = None,
     provisional: Annotated[bool, Option("--provisional", help="Also take data not yet in a release.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="State the size and stop.")] = False,

@@ -13,8 +13,10 @@ Map = Annotated[Path, Argument(metavar="CROWNS", help="Crowns with species, from
 Sheet = Annotated[Path, Option("--out", metavar="FILE", help="A .gpx with its .csv sheet, or any crown format.")]
 Count = Annotated[int, Option(help="Number of trees.")]
 Stems = Annotated[list[Path], Option(metavar="FILE", help="Stem table, point layer or NEON folder; may be repeated.")]
-StemsCrs = Annotated[str | None, Option(metavar="CRS", help="CRS of the stems' coordinates.")]
-Column = Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Name a column, as in taxon=Art.")]
+StemsCrs = Annotated[str | None, Option(metavar="EPSG:CODE", help="CRS of the stems' coordinates.")]
+Column = Annotated[
+    list[str] | None, Option(metavar="ROLE=NAME", help="Name a stem column, as in taxon=Art; may be repeated.")
+]
 Online = Annotated[bool, Option("--online", help="Ask NEON's API for reference points that its tables lack.")]
 
 
@@ -28,7 +30,7 @@ def label(
     inputs: SceneArguments,
     crowns: shared.Crowns,
     stems: Stems,
-    out: shared.OutFile,
+    out: shared.OutLayer,
     stems_crs: StemsCrs = None,
     column: Column = None,
     online: Online = False,

@@ -23,8 +23,7 @@ def flora(
     from crownmap.flora.lists import list_table, write_species_list
     from crownmap.flora.places import flora_of_place, floras_of_sites
 
-    has_inputs = any(inputs.values[name] for name in ("inputs", "rgb", "hsi", "chm", "las"))
-    if has_inputs == (at is not None):
+    if inputs.given == (at is not None):
         raise CrownmapError("Give either sensor files or --at LAT,LON, with no space in it, such as --at 32.95,-87.39.")
     if at is not None:
         floras = {"": flora_of_place(at)}

@@ -1,4 +1,4 @@
-"""demo, run, delineate, classify and report."""
+"""run, delineate, classify and report."""
 
 import sys
 from contextlib import AbstractContextManager
@@ -11,12 +11,14 @@ from crownmap.cli import options as shared
 from crownmap.cli.options import SceneArguments, model_option, reads_scenes
 from crownmap.cli.terminal import exit_if_incomplete
 
-_STAND = (
+STAND = (
     "Living trees seen from above, with 90% intervals: "
     "basal area {basal_area_m2_ha:.1f} m²/ha ({basal_area_low_m2_ha:.1f} to {basal_area_high_m2_ha:.1f}), "
     "carbon {carbon_t_ha:.1f} t/ha ({carbon_low_t_ha:.1f} to {carbon_high_t_ha:.1f})."
 )
-Corrections = Annotated[Path | None, Option(metavar="FILE", help="Apply the corrections that a report saved.")]
+Corrections = Annotated[
+    Path | None, Option(metavar="FILE", help="Apply your edits: the corrections.csv that a report saved.")
+]
 
 
 def _typed_as(inputs: SceneArguments, **options: Any) -> AbstractContextManager:
@@ -25,17 +27,6 @@ def _typed_as(inputs: SceneArguments, **options: Any) -> AbstractContextManager:
 
     scenes, others = ({f"--{name.replace('_', '-')}": own[name] for name in own} for own in (inputs.values, options))
     return typed_as({"": as_path(scenes.pop("--inputs")), **scenes}, others)
-
-
-def demo(out: shared.OutFolder = Path("crownmap-demo")) -> None:
-    """Map a simulated stand. Needs no data or network."""
-    from crownmap.simulate.demo import NOTE, run_demo
-
-    scores = run_demo(out)
-    print(NOTE)
-    print("Found {crowns} crowns for {true_crowns} planted trees: F1 {f1:.2f}, IoU {iou:.2f}.".format(**scores))
-    print(f"Named {scores['species_accuracy']:.0%} of the trees found correctly.")
-    print(f"Open {out / 'report.html'}, or {out / 'crowns.gpkg'} in QGIS.")
 
 
 @reads_scenes
@@ -55,14 +46,14 @@ def run(
     no_correction: shared.NoCorrection = False,
     corrections: Corrections = None,
     coverage: shared.Coverage = 0.9,
-    min_height: Annotated[float | None, Option(metavar="METRES", help="Lower crowns are no trees, nor cover.")] = None,
+    min_height: Annotated[float | None, Option(metavar="METRES", help="Leave out trees lower than this.")] = None,
     allometry: shared.Allometry = None,
     grid: Annotated[float | None, Option(metavar="METRES", help="Write stand figures on cells of this side.")] = None,
     export: Annotated[
-        list[str] | None, Option(metavar="NAME", help="chm, terrain, points or gaps; may be repeated.")
+        list[str] | None, Option(metavar="NAME", help="Also write chm, terrain, points or gaps; may be repeated.")
     ] = None,
     aoi: shared.Aoi = None,
-    file_format: Annotated[str, Option("--format", metavar="NAME", help="gpkg or parquet.")] = "gpkg",
+    file_format: Annotated[str, Option("--format", metavar="NAME", help="Of the crowns: gpkg or parquet.")] = "gpkg",
     to_crs: shared.ToCrs = None,
     tile_size: shared.TileSize = None,
     workers: shared.Workers = None,
@@ -101,7 +92,7 @@ def run(
             print(finding)
     print("{trees:,} trees on {mapped_ha:,.2f} ha:".format(**record["summary"]), out / record["crowns_file"])
     if record["summary"]["basal_area_m2_ha"]:
-        print(_STAND.format(**record["summary"]))
+        print(STAND.format(**record["summary"]))
     print(f"Report: {out / 'report.html'}")
     exit_if_incomplete(record["damaged_files"])
 
@@ -109,7 +100,7 @@ def run(
 @reads_scenes
 def delineate(
     inputs: SceneArguments,
-    out: shared.OutFile,
+    out: shared.OutLayer,
     method: shared.CrownMethod = None,
     model: Annotated[Path | None, model_option("Crown")] = None,
     window: shared.Window = None,
@@ -122,7 +113,7 @@ def delineate(
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Find crowns."""
+    """Find crowns, without naming or sizing them."""
     from crownmap.delineate.methods import delineator
     from crownmap.mapping.delineation import delineate_to_file
 
@@ -146,12 +137,12 @@ def delineate(
 def classify(
     inputs: SceneArguments,
     crowns: shared.Crowns,
-    out: shared.OutFile,
+    out: shared.OutLayer,
     probabilities_out: Annotated[
-        Path | None, Option("--probabilities", metavar="FILE", help="Also write every class's probability.")
+        Path | None, Option("--probabilities", metavar="FILE", help="Also write every class's probability, as CSV.")
     ] = None,
     features: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write each crown's spectrum and structure.")
+        Path | None, Option(metavar="FILE", help="Also write each crown's spectrum and structure, as CSV.")
     ] = None,
     model: Annotated[Path | None, model_option("Species")] = None,
     species_list: shared.SpeciesList = None,
@@ -202,7 +193,7 @@ def classify(
 def report(
     inputs: SceneArguments,
     crowns: shared.Crowns,
-    out: shared.OutFile,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The .html page to write.")],
     probabilities: Annotated[
         Path | None, Option(metavar="FILE", help="The crowns' probabilities, for species shares.")
     ] = None,

@@ -16,14 +16,21 @@ FoundCrowns = Annotated[
 Labels = Annotated[
     list[Path] | None, Option(metavar="FILE", help="Table of indvdID and taxonID, if the crowns carry none.")
 ]
-OutFile = Annotated[Path, Option("--out", metavar="FILE", help="File to write.")]
+OutLayer = Annotated[Path, Option("--out", metavar="FILE", help="A .gpkg, .shp, .geojson, .parquet or .csv to write.")]
+OutModel = Annotated[Path, Option("--out", metavar="FILE", help="Model to write, such as trees.model.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="Folder to write in.")]
-ToCrs = Annotated[str | None, Option(metavar="CRS", help="Write layers in this CRS; EPSG:4326 for web maps.")]
+ToCrs = Annotated[str | None, Option(metavar="EPSG:CODE", help="Write layers in this CRS; EPSG:4326 for web maps.")]
 CrownMethod = Annotated[
-    str | None, Option("--method", metavar="NAME", help="detector (default), silva2016, dalponte2016 or watershed.")
+    str | None,
+    Option(
+        "--method",
+        metavar="NAME",
+        help="detector (default); detector-large, slightly more accurate and about four times slower; "
+        "or, from heights alone, silva2016, dalponte2016 or watershed.",
+    ),
 ]
 Window = Annotated[float | None, Option(metavar="METRES", help="Fixed treetop window of a canopy-height method.")]
-Threshold = Annotated[float | None, Option(help="Least score of a detected crown; by default the model's own.")]
+Threshold = Annotated[float | None, Option(help="Least score of a crown, from 0 to 1; by default the model's own.")]
 Outlines = Annotated[bool, Option("--outlines", help="Write outlines in place of boxes.")]
 Aoi = Annotated[Path | None, Option(metavar="FILE", help="Work only within these polygons.")]
 TileSize = Annotated[float | None, Option(metavar="METRES", help="Side of a tile. It changes memory, not results.")]
@@ -31,14 +38,14 @@ Workers = Annotated[int | None, Option(help="Local workers; by default one a cor
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 SpeciesList = Annotated[Path | None, Option(metavar="FILE", help="Taxa known at the site, with optional abundances.")]
 Correction = Annotated[
-    Path | None, Option(metavar="FILE", help="Reuse the site correction in this file, or save it there.")
+    Path | None, Option(metavar="FILE", help="Reuse this correction of a site's spectra, or save it there.")
 ]
 NoCorrection = Annotated[bool, Option("--no-correction", help="Leave the spectra of a new site as they are.")]
 NoFlora = Annotated[bool, Option("--no-flora", help="Keep the model's own classes, not those expected at the place.")]
 Coverage = Annotated[float, Option(help="Probability that a crown's taxa_set holds the truth.")]
 Allometry = Annotated[Path | None, Option(metavar="FILE", help="From train allometry; by default the bundled one.")]
 Seed = Annotated[int, Option(help="Seed of all random choices.")]
-Steps = Annotated[int | None, Option(help="Training steps of the detector: 2,400 afresh, 600 with --from.")]
+Steps = Annotated[int | None, Option(help="Training steps of the detector; by default 550, or 400 to fine-tune.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME", help="For jeepers-treepers: a hub ResNet, its folder, or 'none'.")
 ]
@@ -52,15 +59,17 @@ def model_option(task: str, *flags: str) -> Any:
 
 def _scene_options(
     inputs: Annotated[
-        list[str] | None, Argument(metavar="INPUT...", help="Sensor files or URLs, or folders to search.")
+        list[str] | None, Argument(metavar="INPUT", help="Sensor files or URLs, or folders to search.")
     ] = None,
     rgb: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be RGB.")] = None,
-    hsi: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be reflectance.")] = None,
+    hsi: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be multi- or hyperspectral.")] = None,
     chm: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be canopy height.")] = None,
-    las: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be points.")] = None,
+    las: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be LAS or LAZ points.")] = None,
     dsm: Annotated[list[str] | None, Option(metavar="FILE", help="A file known to be a surface model.")] = None,
     dtm: Annotated[list[str] | None, Option(metavar="FILE", help="The terrain model to subtract from it.")] = None,
-    crs: Annotated[str | None, Option(help="CRS of files that state none, such as EPSG:32617.")] = None,
+    crs: Annotated[
+        str | None, Option(metavar="EPSG:CODE", help="CRS of files that state none, such as EPSG:32617.")
+    ] = None,
     wavelengths: Annotated[Path | None, Option(metavar="FILE", help="Band centres, one a line.")] = None,
     bands: Annotated[
         str | None, Option(metavar="NAMES", help="An image's bands in order, such as blue,green,red,nir.")
@@ -68,7 +77,9 @@ def _scene_options(
     reflectance_scale: Annotated[
         float | None, Option(metavar="NUMBER", help="The stored value of a reflectance of 1, such as 32768.")
     ] = None,
-    resolution: Annotated[float | None, Option(metavar="METRES", help="Pixel size of plain images.")] = None,
+    resolution: Annotated[
+        float | None, Option(metavar="METRES", help="Pixel size of images with no coordinates.")
+    ] = None,
     height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, cm or ft.")] = None,
     year: Annotated[int | None, Option(help="The flight's year; files of other years are left out.")] = None,
     site: Annotated[str | None, Option(metavar="NAME", help="Declare all inputs one site.")] = None,
@@ -84,13 +95,19 @@ class SceneArguments:
         self.values = values
         self._others = others
 
+    @property
+    def given(self) -> bool:
+        """Whether any file or folder was named."""
+        from crownmap.scene.source import ROLES
+
+        return any(self.values[name] for name in ("inputs", *ROLES))
+
     def open(self, *, join: bool = True, skip_damaged: bool = False) -> Any:
         """The scenes, once it is certain that no output would replace one of their files."""
         from crownmap.base.errors import CrownmapError
         from crownmap.scene.opening import open_scenes
-        from crownmap.scene.source import ROLES
 
-        if not any(self.values[name] for name in ("inputs", *ROLES)):
+        if not self.given:
             raise CrownmapError("No input was given. Name sensor files or their folder.")
         values = {name: value for name, value in self.values.items() if name != "no_align"}
         scenes = open_scenes(**values, align=not self.values["no_align"], join=join, skip_damaged=skip_damaged)

@@ -12,8 +12,6 @@ from crownmap.cli.benchmark_options import Resolution, Within
 from crownmap.cli.options import guard
 from crownmap.cli.terminal import print_frame, print_table
 
-Predicted = Annotated[Path, Argument(metavar="PREDICTED")]
-Truth = Annotated[Path, Argument(metavar="TRUTH")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")]
 
 
@@ -25,12 +23,14 @@ def _print_by_site(summary: dict[str, Any], keys: Sequence[str]) -> None:
 
 
 def crowns(
-    predicted: Predicted,
-    truth: Truth,
+    predicted: Annotated[Path, Argument(metavar="PREDICTED", help="The crowns found: a file or folder.")],
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="The true crowns, or a point for each tree.")],
     plots: Annotated[
         list[str] | None, Option(metavar="INPUT", help="The imagery whose files are the plots; optional for points.")
     ] = None,
-    protocol: Annotated[str, Option(metavar="NAME", help="rules or organisers.")] = "rules",
+    protocol: Annotated[
+        str, Option(metavar="rules|organisers", help="The competition's rules, or its organisers' program.")
+    ] = "rules",
     within: Within = None,
     resolution: Resolution = None,
     report: Report = None,
@@ -53,8 +53,8 @@ def crowns(
 
 
 def species(
-    predicted: Predicted,
-    truth: Truth,
+    predicted: Annotated[Path, Argument(metavar="PREDICTED", help="Table of indvdID, taxonID and probability.")],
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="Table or crowns with indvdID and the true taxonID.")],
     classes: Annotated[
         Path | None, Option(metavar="FILE", help="The trained taxa; by default those predicted.")
     ] = None,

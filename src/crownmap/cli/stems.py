@@ -55,7 +55,7 @@ def score(
 
 def allometry(
     stems: Stems,
-    out: shared.OutFile,
+    out: shared.OutModel,
     crowns: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A map of the same trees, to fit to its heights and crowns.")
     ] = None,

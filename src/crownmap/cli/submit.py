@@ -17,7 +17,7 @@ def submit(
     crown_model: Annotated[Path | None, model_option("Crown")] = None,
     species_model: Annotated[Path | None, model_option("Species", "--species-model", "--model")] = None,
     id_column: Annotated[
-        str, Option(metavar="NAME", help="indvdID as in the rules, or ID as their scorer wants.")
+        str, Option(metavar="NAME", help="indvdID as in the rules, or ID for the organisers' scorer.")
     ] = "indvdID",
 ) -> None:
     """Write the competition's submission files."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @reads_scenes
 def crowns(
     inputs: SceneArguments,
-    out: shared.OutFile,
+    out: shared.OutModel,
     crowns: shared.FoundCrowns = None,
     start: Annotated[
         Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file, or 'bundled'.")

@@ -12,11 +12,16 @@ from crownmap.cli.options import SceneArguments, model_option, reads_scenes
 @reads_scenes
 def species(
     inputs: SceneArguments,
-    out: shared.OutFile,
+    out: shared.OutModel,
     crowns: shared.FoundCrowns = None,
     labels: shared.Labels = None,
     method: Annotated[
-        str | None, Option(metavar="NAME", help="crownmap (default), or one of the competition's five.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="crownmap (default), or the competition's stanford-ccb, mas-jalapenos, jeepers-treepers, fujitsu "
+            "or intellisense-cau.",
+        ),
     ] = None,
     backbone: shared.Backbone = None,
     seed: shared.Seed = 0,
@@ -38,7 +43,7 @@ def species(
 def adapt(
     inputs: SceneArguments,
     crowns: shared.Crowns,
-    out: shared.OutFile,
+    out: shared.OutModel,
     labels: shared.Labels = None,
     model: Annotated[Path | None, model_option("Species")] = None,
     species_list: shared.SpeciesList = None,
