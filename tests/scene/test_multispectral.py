@@ -63,6 +63,11 @@ TOLD_BY = {
     "other spellings": {"descriptions": ("Near-infrared", "B3_red", "BLUE", "RedEdge", "G")},
     "names with centres": {"descriptions": ("NIR-842", "Red-668", "Blue-475", "Red edge-717", "Green-560")},
     "described wavelengths": {"descriptions": tuple(f"{NM[name] / 1000} µm" for name in SHUFFLED)},
+    "ranges": {"descriptions": tuple(f"{name} {NM[name] - 45}-{NM[name] + 45} nm" for name in SHUFFLED)},
+    "tolerances": {"descriptions": tuple(f"{NM[name]},0 ± 16 nm" for name in SHUFFLED)},
+    "widths": {"descriptions": tuple(f"{name} (FWHM 12 nm)" for name in SHUFFLED)},
+    "run together": {"descriptions": ("NIRBand", "RedBand", "BlueBand", "RedEdgeBand", "GreenBand")},
+    "after a site": {"descriptions": tuple(f"Blue_Ridge_{name}" for name in SHUFFLED)},
     "wavelength items": {"tags": [{"Wavelength": NM[name]} for name in SHUFFLED]},
     "central wavelengths": {"tags": [{"CENTRAL_WAVELENGTH_UM": NM[n] / 1000} for n in SHUFFLED], "ns": "IMAGERY"},
     **({"colour interpretation": {"colorinterp": ROLES}} if ROLES else {}),
@@ -101,6 +106,26 @@ def test_plain_colour_with_near_infrared_needs_no_option(tmp_path):
     with warnings.catch_warnings(action="error", category=CrownmapWarning):
         (scene,) = open_scenes(write(tmp_path / "naip.tif", (stored // 10).astype(np.uint8)))
     assert (scene.sensors, scene.has_near_infrared) == (("rgb",), True)
+
+
+@pytest.mark.parametrize("file", ["green_hill", "ortho_mask", "naip_rgb_nir"])
+def test_bands_called_after_their_file_are_plain_colour(tmp_path, file):
+    stored = counts(["red", "green", "blue"], 2000).astype(np.uint8)
+    (scene,) = open_scenes(write(tmp_path / "a.tif", stored, descriptions=[f"{file}_{n}" for n in (1, 2, 3)]))
+    np.testing.assert_allclose(scene.read("rgb").values, stored / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("names", [["blue", "green", "red"], ["nir", "red", "green"]], ids=" ".join)
+def test_three_unnamed_bands_that_are_not_like_colour_are_questioned(tmp_path, names):
+    with pytest.warns(CrownmapWarning, match="their values do not look so"):
+        open_scenes(write(tmp_path / "a.tif", counts(names)))
+
+
+def test_a_white_margin_is_no_data_and_sets_no_scale(tmp_path):
+    stored = counts(FIVE)
+    stored[:, :15] = 65535
+    spectra = open_scenes(write(tmp_path / "a.tif", stored), bands=FIVE)[0].read("reflectance").values
+    np.testing.assert_allclose(spectra, np.where(stored == 65535, np.nan, reflectance(FIVE)), atol=2e-4)
 
 
 def test_a_picture_in_another_order_keeps_its_own_tone(tmp_path):
@@ -156,6 +181,9 @@ FILE_NAMES = {
     "Pix4D": [f"green_hill_transparent_reflectance_{n}.tif" for n in ("blue", "green", "red", "red edge", "nir")],
     "Terra": [f"result_{name}.tif" for name in ("Blue", "Green", "Red", "RedEdge", "NIR")],
     "bare": [f"{name}.tif" for name in ("blue", "green", "red", "red_edge", "nir")],
+    "abbreviated": [f"x_{name}.TIF" for name in ("BLU", "GRE", "RED", "REG", "NIR")],
+    "run together": [f"plot{name}.tif" for name in ("Blue", "Green", "Red", "RedEdge", "NIR")],
+    "a folder each": [f"{name}/x_index_{name}.tif" for name in ("blue", "green", "red", "red_edge", "nir")],
     "numbered": [f"b{number}.tif" for number in (2, 3, 4, 9, 10)],
     "described": [f"{name}.tif" for name in ("one", "two", "three", "four", "five")],
 }
@@ -167,7 +195,26 @@ def test_one_file_a_band(tmp_path, kind):
         write(tmp_path / file, counts([name]), descriptions=(name if kind == "described" else "",))
     (scene,) = scenes = open_scenes(tmp_path, bands=FIVE if kind == "numbered" else None)
     assert_reads(scene, FIVE)
-    assert sorted(path.name for path in scenes.paths) == sorted(FILE_NAMES[kind])
+    assert scenes.paths == [tmp_path / file for file in FILE_NAMES[kind]]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize(("name", "factor"), [("lwir", 60), ("panchro", 1), ("NDVI", 1.5), ("coastal", np.nan)])
+def test_other_files_beside_bands_are_neither_bands_nor_heights(tmp_path, name, factor, declared):
+    for band in FIVE:
+        write(tmp_path / f"x_{band}.tif", reflectance([band]))
+    write(tmp_path / f"x_{name}.tif", reflectance(["nir"]) * factor)
+    with pytest.warns(CrownmapWarning, match=f"Passed over .*x_{name}"):
+        assert_reads(open_scenes(**{"hsi" if declared else "inputs": tmp_path})[0], FIVE)
+
+
+@pytest.mark.parametrize("files", ["x_nir", "ndvi_2", "b1 b2 b3"])
+def test_bands_that_make_no_image_are_not_read_as_heights(tmp_path, files):
+    for file, band in zip(files.split(), FIVE):
+        write(tmp_path / f"{file}.tif", reflectance([band]))
+    with pytest.raises(CrownmapError, match=r"one band or index.*--bands"):
+        open_scenes(tmp_path)
+    assert open_scenes(chm=tmp_path / f"{file}.tif")[0].sensors == ("chm",)
 
 
 def test_band_files_that_are_too_few_or_damaged_get_one_message(tmp_path):
@@ -188,12 +235,27 @@ def test_a_canopy_model_may_bear_a_colours_name(tmp_path):
     [
         ({"bands": "blue,green,rde,nir"}, "'rde' in --bands is no band"),
         ({"bands": "blue,green,red,nir"}, "--bands names 4 bands, and no image has that many"),
+        ({"bands": "5,4,3,2,1"}, "'5' in --bands is no band"),
+        ({"bands": "blue,green,green,red,nir"}, "'green' comes twice"),
         ({"reflectance_scale": 0}, "must be a positive number"),
     ],
 )
 def test_mistaken_options(tmp_path, options, message):
     with pytest.raises(CrownmapError, match=message):
         open_scenes(write(tmp_path / "a.tif", counts(FIVE), descriptions=tuple(FIVE)), **options)
+
+
+def test_bands_for_the_other_date_do_not_refuse_a_photograph(tmp_path):
+    camera = write(tmp_path / "a.tif", counts(FIVE))
+    photo = write(tmp_path / "b.tif", counts(["red", "green", "blue"], 2000).astype(np.uint8))
+    with pytest.warns(CrownmapWarning, match="so it is not used"):
+        flights = open_flights(photo, camera, opener=lambda **given: open_scenes(**given, bands=FIVE))
+    assert [flight.scenes[0].sensors for flight in flights] == [("rgb",), ("rgb", "hsi")]
+
+
+def test_complex_numbers_are_refused(tmp_path):
+    with pytest.raises(CrownmapError, match="complex numbers"):
+        open_scenes(write(tmp_path / "a.tif", reflectance(FIVE).astype(np.complex64)), bands=FIVE)
 
 
 def test_a_real_photograph_is_preferred_and_left_out_of_the_bands_named(tmp_path):

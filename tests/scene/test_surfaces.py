@@ -163,12 +163,38 @@ def test_a_declared_pair_is_checked(tmp_path, canopy):
         ("Feet", 0.3048),
         ("centimetres", 0.01),
         ("Meters", 1),
+        ("feet above ground", 0.3048),
+        ("m a.s.l.", 1),
     ],
 )
 def test_a_bands_unit_is_honoured(tmp_path, canopy, unit, metres):
     with rasterio.open(write(tmp_path / "a.tif", canopy / metres), "r+") as dataset:
         dataset.units = (unit,)
     np.testing.assert_allclose(heights_in(quietly(tmp_path)), canopy, atol=1e-5)
+
+
+def test_a_unit_that_is_not_known_is_questioned(tmp_path, canopy):
+    with rasterio.open(path := write(tmp_path / "a.tif", canopy), "r+") as dataset:
+        dataset.units = ("pieds",)
+    with pytest.warns(CrownmapWarning, match="'pieds' is not known"):
+        open_scenes(path)
+    np.testing.assert_allclose(heights_in(quietly(path, height_unit="dm")), canopy / 10, atol=1e-5)
+
+
+def test_whole_numbers_and_ascii_grids(tmp_path, canopy):
+    surface = write_raster(tmp_path / "a.tif", (100 * (hill(5) + canopy))[None].round().astype(np.uint16), PLACE)
+    with rasterio.open(surface, "r+") as dataset:
+        dataset.scales, dataset.offsets = (0.01,), (800,)
+    terrain = write(tmp_path / "b.asc", hill(805), driver="AAIGrid")
+    np.testing.assert_allclose(heights_in(quietly([surface, terrain])), canopy, atol=0.01)
+
+
+@pytest.mark.parametrize(("name", "level"), [("slope", 2), ("ndvi", 0.5)])
+def test_only_the_best_terrain_is_subtracted(tmp_path, canopy, name, level):
+    write(tmp_path / "a.tif", hill(1) + canopy), write(tmp_path / "b.tif", hill(1))
+    write(tmp_path / f"{name}.tif", level + hill(0).T / 10)
+    with pytest.warns(CrownmapWarning, match=f"Passed over .*{name}"):
+        np.testing.assert_allclose(heights_in(open_scenes(tmp_path)), canopy, atol=0.01)
 
 
 def test_an_opendronemap_project_works_as_it_is(small, tmp_path):

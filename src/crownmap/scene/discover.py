@@ -24,6 +24,7 @@ from crownmap.scene.years import flight_year
 _PICTURES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (".tif", ".tiff", ".vrt", ".img", ".jp2", ".hdr", ".h5", ".hdf5", ".las", ".laz", *_PICTURES)
 _ENVI_DATA = ("", ".dat", ".img", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
+_ASCII_GRID = ".asc"  # not sought in folders, where lists of points and signatures have this suffix too
 MAX_SIDE_KM = 500
 _Entry = tuple[Path, Role | None]  # a file, and what the user declared it to be
 
@@ -61,9 +62,9 @@ def find_sources(
             damaged.append(error)
         except CrownmapError as error:
             pass_over(path, error)
-    sources = with_band_files(_with_crs(sources), roles, hints)
+    sources, lone_bands = with_band_files(_with_crs(sources), roles, hints)
     sources, refused, spare = with_surfaces(_side_by_side(sources), roles)
-    for path, reason in refused.items():
+    for path, reason in (lone_bands | refused).items():
         pass_over(path, reason)
     if not sources:
         if damaged:
@@ -83,11 +84,12 @@ def find_sources(
 
 def _check_bands_were_used(sources: list[Source], hints: Hints) -> None:
     images = [source for source in sources if source.sensor in ("rgb", "hsi")]
-    if hints.bands and not any(image.is_named_by_hints for image in images):
-        raise CrownmapError(
-            f"--bands names {len(hints.bands)} bands, and no image has that many"
-            f"{f' ({some(image.path.name for image in images)})' * bool(images)}. Name each band, in the file's order."
-        )
+    if not hints.bands or any(image.is_named_by_hints for image in images):
+        return
+    unused = f"--bands names {len(hints.bands)} bands, and no image has that many"
+    if others := [image.path.name for image in images if image.wavelengths or getattr(image, "near_infrared", None)]:
+        raise CrownmapError(f"{unused} ({some(others)}). Name each band, in the file's order.")
+    warn(f"{unused}, so it is not used.")  # it may be meant for the other date of a change
 
 
 def _of_year(entries: list[_Entry], year: int) -> list[_Entry]:
@@ -131,7 +133,7 @@ def _describe(path: Path, role: Role | None, hints: Hints) -> Source:
         source = describe_points(path, hints)
     elif signature == b"\x89HDF":
         source = describe_hdf5(path, hints)
-    elif path.suffix.lower() in (*_SUFFIXES, *_ENVI_DATA):
+    elif path.suffix.lower() in (*_SUFFIXES, *_ENVI_DATA, _ASCII_GRID):
         source = describe_raster(path, role, hints)
     else:
         raise CrownmapError("it is not a sensor file. Give GeoTIFF, VRT, ENVI, PNG, JPEG, NEON HDF5, LAS or LAZ.")

@@ -17,7 +17,7 @@ from crownmap.scene.rasters import RasterSource
 from crownmap.scene.relief import COARSEST_M, Relief, shows_raised_ground
 from crownmap.scene.source import Role, Source
 from crownmap.scene.surfaces import ESTIMATE_REACH_M, SurfaceSource
-from crownmap.scene.terrain_pairs import checked_against, common_windows, is_pair, may_be_terrain
+from crownmap.scene.terrain_pairs import checked_against, common_windows, is_pair, may_be_terrain, share_meeting
 
 _SHARED = 0.2  # of the smaller file: less is a neighbouring tile's edge
 _MOSTLY = 0.9
@@ -43,6 +43,7 @@ class _Sorting:
     crs: str | None
     surfaces: set[int] = field(default_factory=set)  # those that have a terrain model
     terrains: set[int] = field(default_factory=set)
+    fits: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # how well surfaces meet each terrain
 
     def relief(self, index: int) -> Relief:
         return self.rasters[index].relief or Relief()
@@ -82,6 +83,7 @@ def _find_pairs(sorting: _Sorting) -> None:
         if declared or is_pair(windows, is_terrain=bool(roles[lower]), are_bare=all(own.is_bare for own in reliefs)):
             sorting.surfaces.add(upper)
             sorting.terrains.add(lower)
+            sorting.fits[lower] = np.inf if roles[lower] else max(sorting.fits[lower], share_meeting(windows))
     # Of two bare rasters that each fit under the other, the later is taken for the terrain.
     for first, second in overlaps(source_boxes(rasters, sorting.crs), _MOSTLY):
         if first < second and {first, second} <= sorting.surfaces & sorting.terrains and len(sorting.surfaces) == 2:
@@ -101,7 +103,7 @@ def _settled(sorting: _Sorting, clouds: list[Source], refused: dict[Path, str], 
     has_better = _covered(boxes, np.array(better))
     alone = [i for i in lone if kinds[i] == "surface" and (roles[i] or not has_better[i])]
     settled: list[Source] = [_as_canopy(sorting, index) for index in canopies]
-    settled += _standing_on(sorting, sorted(paired), sorted(sorting.terrains), boxes, estimated=False)
+    settled += _standing_on(sorting, sorted(paired), _best_terrains(sorting, boxes), boxes, estimated=False)
     settled += _standing_on(sorting, alone, alone, boxes, estimated=True)
     used = {path.absolute() for source in settled for path in source.paths}
     for index, raster in enumerate(rasters):
@@ -112,6 +114,18 @@ def _settled(sorting: _Sorting, clouds: list[Source], refused: dict[Path, str], 
         else:
             refused[raster.path] = _why_not(raster, kinds.get(index, "terrain"))
     return settled
+
+
+def _best_terrains(sorting: _Sorting, boxes: np.ndarray) -> list[int]:
+    """Without those under one that fits better: near the sea, a map of slopes can pass for terrain."""
+    beaten = {
+        own
+        for own, other in overlaps(boxes, _MOSTLY)
+        if {own, other} <= sorting.terrains
+        and sorting.fits[other] > sorting.fits[own]
+        and boxes[other].intersection(boxes[own]).area > _MOSTLY * boxes[own].area
+    }
+    return sorted(sorting.terrains - beaten)
 
 
 def _kinds_alone(sorting: _Sorting, lone: list[int], boxes: np.ndarray) -> dict[int, str]:
@@ -195,7 +209,7 @@ def _why_not(raster: RasterSource, kind: str) -> str:
     span = f"values {relief.lowest:.0f} to {relief.highest:.0f}"
     what = f"it looks like a surface or terrain model, not height above ground ({span})"
     return {
-        "terrain": f"{what}, and nothing stands on it. Give the surface model with it.",
+        "terrain": f"{what}, and nothing stands on it. Give the surface model with it, in the same vertical datum.",
         "no ground": f"{what}, and too little ground shows to estimate the terrain. Give it with --dtm, or add points.",
         "not canopy": f"{what}. Give it with --dsm, or state --height-unit if it is not in metres.",
     }[kind]

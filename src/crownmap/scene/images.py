@@ -16,7 +16,8 @@ from crownmap.scene.source import Hints, Role
 
 _NAME_THEM = "Name them in order with --bands, such as blue,green,red,rededge,nir"
 _ORDER_ASSUMED = "its bands are not named, so they are taken as red, green, blue and near infrared (--bands names them)"
-_CLEARLY_MORE = 1.1  # times as much
+_UNLIKE_COLOUR = "its bands are taken as red, green and blue, but their values do not look so (--bands names them)"
+_CLEARLY_MORE, _FAR_MORE = 1.1, 1.8  # times as much
 
 
 def image_reading(dataset: Any, role: Role | None, hints: Hints) -> dict[str, Any]:
@@ -103,13 +104,15 @@ def _plain_colour(dataset: Any, flags: list[Label], alpha: int | None, role: Rol
     is_flagged = {RED, GREEN, BLUE} <= set(flags)
     bands = [flags.index(colour) + 1 for colour in (RED, GREEN, BLUE)] if is_flagged else [1, 2, 3]
     others = [band for band in dataset.indexes if band not in (*bands, alpha)]
-    if len(others) != 1 or flags[others[0] - 1] == band_labels.SKIP:
-        return _colour(dataset, bands, alpha)
-    sample = sample_pixels(dataset, (bands[0], bands[2], *others))
-    if _is_transparency(sample[2], is_flagged=True):
-        return _colour(dataset, bands, alpha)
     is_open = not (role or is_flagged or dataset.dtypes[0] == "uint8")
-    is_denied = not role and _third_outshines_first(sample[:2])
+    if (
+        len(others) != 1
+        or flags[others[0] - 1] == band_labels.SKIP
+        or _is_transparency(sample_pixels(dataset, others), is_flagged=True)
+    ):
+        is_doubtful = is_open and _is_unlike_colour(sample_pixels(dataset, bands))
+        return _colour(dataset, bands, alpha) | {"notes": (_UNLIKE_COLOUR,) * is_doubtful}
+    is_denied = not role and _is_unlike_colour(sample_pixels(dataset, bands))
     if is_open and is_denied:
         raise CrownmapError(
             "it has 4 bands but does not say which is which, and their values do not look like red, green, blue and "
@@ -118,10 +121,13 @@ def _plain_colour(dataset: Any, flags: list[Label], alpha: int | None, role: Rol
     return _colour(dataset, bands + others, alpha) | {"notes": (_ORDER_ASSUMED,) * (is_open or is_denied)}
 
 
-def _third_outshines_first(sample: np.ndarray) -> bool:
-    """Land varies more in red than in blue. Haze can make blue the brighter of the two, but not the more varied."""
+def _is_unlike_colour(sample: np.ndarray) -> bool:
+    """Land varies more in red than in blue, even where haze makes blue the brighter. Far more red is near infrared."""
     lit = sample[:, (sample > 0).all(axis=0)]
-    return bool(lit.size) and all(third > _CLEARLY_MORE * first for first, third in (lit.mean(axis=1), lit.std(axis=1)))
+    if not lit.size:
+        return False
+    mean, spread = lit.mean(axis=1), lit.std(axis=1)
+    return bool(all(own[2] > _CLEARLY_MORE * own[0] for own in (mean, spread)) or mean[0] > _FAR_MORE * mean[1])
 
 
 def _colour(dataset: Any, bands: list[int], alpha: int | None) -> dict[str, Any]:
@@ -142,6 +148,6 @@ def _reflectance(dataset: Any, wavelengths: dict[int, float], alpha: int | None,
     empty = empty_bands(windows, is_data)
     bands = [band for position, band in enumerate(bands) if position not in empty]
     if len(bands) < 3:
-        raise CrownmapError(f"only {len(bands)} of its bands hold reflectance, and 3 are needed. Check the export.")
+        raise CrownmapError(f"only {len(bands)} of its bands hold reflectance, and 3 are needed. Check their names.")
     reading = {"sensor": "hsi", "bands": tuple(bands), "wavelengths": tuple(wavelengths[band] for band in bands)}
     return reading | {"alpha": alpha} | reflectance_scale(dataset, bands, hints)

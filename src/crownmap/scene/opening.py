@@ -85,7 +85,7 @@ def open_scenes(
         A number under 1 is taken as the factor that gives reflectance.
     resolution : float, optional
         The side in metres of a pixel, for images without georeferencing.
-    height_unit : {'m', 'cm', 'ft'}, optional
+    height_unit : {'m', 'dm', 'cm', 'mm', 'ft'}, optional
         The unit of heights, in place of what the files state.
     year : int, optional
         Leave out, with a warning, the files whose name or folder gives another year.

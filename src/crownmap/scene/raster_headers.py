@@ -26,6 +26,8 @@ _BAND_UNITS = {
     r"(international|intl?)?(ft|foot|feet)(international|intl?)?": 0.3048,
     r"(us|ussurvey|survey)(ft|foot|feet)|(ft|foot|feet)(us|ussurvey|survey)": 1200 / 3937,
 }
+_DATUM = r"(above.*|agl|asl|a?msl|navd.*)?"  # may follow a unit
+_NO_UNIT = ("unknown", "undefined", "unspecified", "none")
 _UNDECLARED_CODES = (9999, 32767, 65535)
 _RELIEF_CELL_M = 1.0  # finer pixels are sampled this far apart, so that a window spans several crowns
 
@@ -38,6 +40,8 @@ def describe_raster(path: Path, role: Role | None, hints: Hints) -> RasterSource
                 f"it claims {dataset.width:,} x {dataset.height:,} pixels in {dataset.count} bands, past the limit of "
                 f"{MAX_PIXELS_A_SIDE:,} a side and {MAX_BANDS:,} bands. Split it into tiles."
             )
+        if dataset.dtypes[0].startswith("complex"):
+            raise CrownmapError("it holds complex numbers, as radar does. Give colour, reflectance or heights.")
         if dataset.driver == "ENVI" and path.stat().st_size < _stored_bytes(dataset):
             raise UnreadableFileError(path, "it is shorter than its header says")  # GDAL would pad it with zeros
         has_one_band = dataset.count == 1 or dataset.colorinterp[1:] == (ColorInterp.alpha,)
@@ -97,8 +101,10 @@ def _extent(transform: tuple[float, ...], shape: tuple[int, int]) -> Bounds:
 
 def _height_reading(dataset: Any, spelling: str | None, square_metres: float, hints: Hints) -> dict[str, Any]:
     word = re.sub(r"[^a-z]", "", (dataset.units[0] or "").lower())
-    stated = next((metres for pattern, metres in _BAND_UNITS.items() if re.fullmatch(pattern, word)), None)
+    stated = next((metres for name, metres in _BAND_UNITS.items() if re.fullmatch(f"({name}){_DATUM}", word)), None)
     unit, notes = height_scale(spelling, stated, hints)
+    if word and not (stated or hints.height_unit or notes) and unit == 1 and word not in _NO_UNIT:
+        notes = (f"its unit '{dataset.units[0]}' is not known, so heights are taken as metres (--height-unit says)",)
     scale, offset = dataset.scales[0] * unit, dataset.offsets[0] * unit
     pixel = (square_metres / dataset.width / dataset.height) ** 0.5
     step = max(round(_RELIEF_CELL_M / pixel), 1)
@@ -107,7 +113,6 @@ def _height_reading(dataset: Any, spelling: str | None, square_metres: float, hi
         shape = max(window.height // step, 1), max(window.width // step, 1)
         stored = without_codes(dataset.read(1, window=window, out_shape=shape), dataset.nodata)
         windows.append(np.where(np.isin(stored, _UNDECLARED_CODES), np.nan, stored) * scale + offset)
-    label = stated_labels(dataset)[0]
     return {
         "sensor": "chm",
         "bands": (1,),
@@ -115,6 +120,6 @@ def _height_reading(dataset: Any, spelling: str | None, square_metres: float, hi
         "scale": scale,
         "offset": offset,
         "notes": notes,
-        "label": label if isinstance(label, float) else None,
+        "label": stated_labels(dataset)[0],
         "relief": Relief.of(windows, pixel * step, square_metres),
     }

@@ -22,6 +22,7 @@ from crownmap.scene.relief import Relief
 from crownmap.scene.source import Layer, Source, as_canopy_height, window_of
 from crownmap.scene.unpacking import Packing, Piece, ReadStored, Unpacked, unpacked_name
 
+WHITE = 65535  # Metashape fills the margins of 16-bit images with it, or with 0
 _NUDGE = 1e-3  # of a pixel: keeps a warped pixel's centre off the line between two stored ones
 _WARPED_BLOCK = (128, 512)  # the rows and columns that GDAL warps at a time
 _ELEVATIONS_M = (-500, 9000)  # beyond the lowest shore and the highest peak, a value is a code for no data
@@ -49,7 +50,7 @@ class RasterSource(Source):
     near_infrared: int | None = None  # the band of an RGB image that holds it
     guessed_from: str | None = None  # the stored type, if `scale` is a guess from the values
     blank: bool = False  # no value was found to guess from
-    label: float | None = None  # the wavelength that a file of one band gives it
+    label: float | str | None = None  # what a file of one band says that it holds
     relief: Relief | None = field(default=None, repr=False)  # what a sample of a file of one band looks like as heights
     elevations: bool = False  # its heights are above the sea, not the ground
 
@@ -172,6 +173,7 @@ class RasterSource(Source):
             values = self._scaled(raw, self._is_nodata(raw))
             if len(raw) > 1 or self.band_offsets:
                 values[:, ~raw.any(axis=0)] = np.nan  # a margin, whatever an offset makes of it
+            values[:, (raw == WHITE).all(axis=0)] = np.nan
             return values if mix is None else mix_camera_bands(values, mix)
         if self.sensor == "chm":
             heights = self._scaled(raw, self._is_nodata(raw))

@@ -10,7 +10,7 @@ import numpy as np
 from crownmap.base.errors import CrownmapError
 from crownmap.scene.bands import MOST_CAMERA_BANDS
 from crownmap.scene.raster_files import sample_pixels
-from crownmap.scene.rasters import RasterSource
+from crownmap.scene.rasters import WHITE, RasterSource
 from crownmap.scene.source import Hints, Source
 
 _BIT_DEPTHS = (255, 1023, 4095, 16383, 65535)  # full scale at 8, 10, 12, 14 and 16 bits
@@ -27,7 +27,7 @@ def colour_scale(dataset: Any, bands: Sequence[int]) -> dict[str, Any]:
     if stored == "uint8" and not stated:
         return {"scale": 1 / 255}
     sample = sample_pixels(dataset, bands[:3])
-    sample[sample == _BIT_DEPTHS[-1]] = np.nan  # a white margin says nothing of the depth
+    sample[sample == WHITE] = np.nan  # a white margin says nothing of the depth
     if stated:
         sample = sample * np.c_[list(stated["band_scales"][:3])] + np.c_[list(stated["band_offsets"][:3])]
     sample = sample[np.isfinite(sample)]
@@ -55,7 +55,7 @@ def reflectance_scale(dataset: Any, bands: Sequence[int], hints: Hints) -> dict[
     if is_camera and dataset.dtypes[0] == "uint8":
         return {"scale": 1 / 255}
     sample = sample_pixels(dataset, bands[:: max(len(bands) // 12, 1)])
-    lit = [band[band > 0] for band in (sample if is_camera else sample.reshape(1, -1))]
+    lit = [band[(band > 0) & (band != WHITE)] for band in (sample if is_camera else sample.reshape(1, -1))]
     bright = max((np.percentile(band, 80) for band in lit if band.size), default=None)
     scales = _CAMERA_SCALES if is_camera else _SPECTROMETER_SCALES
     full = 10_000 if bright is None else next(full for full, below in scales.items() if bright < below)

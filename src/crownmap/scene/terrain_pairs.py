@@ -13,6 +13,7 @@ from crownmap.scene.surfaces import elevations_on
 Windows = list[tuple[np.ndarray, np.ndarray]]  # of the upper raster and the lower
 _SMOOTHER = 0.7  # terrain is at most this bumpy beside a surface with anything on it
 _LOW = 0.02  # the quantile that stands for the ground: below it lie pits and noise
+_MEETING_M = 0.25
 _BELOW_M = 2.0  # a surface may dip this far under its terrain, where the two were gridded differently
 
 
@@ -52,6 +53,11 @@ def is_pair(windows: Windows, *, is_terrain: bool, are_bare: bool) -> bool:
         return False
     above, below = (sum(np.nansum(bumpiness(window)) for window in own) for own in zip(*windows))
     return bool(is_terrain or below < _SMOOTHER * above or (are_bare and heights.mean() >= 0))
+
+
+def share_meeting(windows: Windows) -> float:
+    """The share of the upper raster that lies on the lower, as open ground does on its terrain."""
+    return float(np.mean(abs(_difference(windows)[0]) < _MEETING_M)) if windows else 0.0
 
 
 def checked_against(surface: RasterSource, terrain: RasterSource, windows: Windows) -> RasterSource:
