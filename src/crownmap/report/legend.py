@@ -1,14 +1,14 @@
 """What a crown is called on a map, and the legend of those names. Pages, QGIS's style and plots share it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
 from crownmap.crowns.columns import our_columns
 from crownmap.flora.taxonomy import OTHER, binomial
-from crownmap.report.palette import DISTINCT, LIFELESS, REST, UNKNOWN
+from crownmap.report.palette import FOR_TAXA, LIFELESS, REST, UNKNOWN
 
 DEAD, UNNAMED = "Dead", "Not named"
 _SET_APART = {DEAD: LIFELESS, OTHER: UNKNOWN, UNNAMED: UNKNOWN}
@@ -41,10 +41,12 @@ class Legend:
             self._common.update(table.dropna().drop_duplicates().to_numpy(object))
         return labels
 
-    def entries(self) -> list[Entry]:
-        """The commonest first, each with a colour of its own. More could not be told apart, so the rest share one."""
+    def entries(self, like: Iterable[Entry] = ()) -> list[Entry]:
+        """The commonest first, each with a colour of its own until those run out. Labels in `like` keep theirs."""
         labels = sorted(self._counts, key=lambda label: (label in _SET_APART, -self._counts[label], label))
-        colours = dict(zip(labels, DISTINCT)) | _SET_APART
+        kept = {own.label: own.colour for own in like if own.label in self._counts and own.colour != REST}
+        free = (colour for colour in FOR_TAXA if colour not in kept.values())
+        colours = dict(zip((label for label in labels if label not in kept), free)) | kept | _SET_APART
         entries = []
         for label in labels:
             common = self._common.get(label, "")

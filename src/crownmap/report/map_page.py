@@ -1,38 +1,33 @@
 """The data behind report.html."""
 
-import base64
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 
 from crownmap.base.crs import Bounds, epsg_code
-from crownmap.crowns.columns import ID, names_of, our_columns
-from crownmap.flora.taxonomy import OTHER
+from crownmap.crowns.columns import ID
+from crownmap.flora.taxa import taxonomy
+from crownmap.flora.taxonomy import CONIFER, OTHER
+from crownmap.report.crown_columns import FULL_REFLECTANCE, card_columns, facts_of, likeliest, packed
+from crownmap.report.crown_squares import CONFIDENCE_STEPS, MAX_CROWNS, CrownSquares
 from crownmap.report.html import write_page
-from crownmap.report.legend import UNNAMED, Legend, answers, taxon_label
-from crownmap.report.palette import UNKNOWN
-from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, TALLEST_SHADE_M, View
+from crownmap.report.legend import DEAD, UNNAMED, Legend, answers, taxon_label
+from crownmap.report.palette import FOR_TAXA, LIFELESS, REST, UNKNOWN
+from crownmap.report.pictures import LAYERS, TALLEST_SHADE_M, Picture, View
+from crownmap.report.pyramid import TILE_PIXELS
+from crownmap.report.tile_folder import TileFolder
+from crownmap.report.trust import Trust
+from crownmap.scene.grid import overlap
 
-MAX_CROWNS = 25_000
 MAX_VIEWS = 1_000
-_CELL_M = 50  # the finest square that stands for its trees
-_MAX_CELLS = 20_000  # shapes that a browser draws without delay
-_LIKELIEST = 4  # taxa on a crown's card
 _SPECTRUM_POINTS = 60  # as many as its chart can show
-_FULL_REFLECTANCE = 0.8  # no canopy is brighter
-# An outline's stair steps would triple the page's size, so rings of more corners than this lose steps under this size.
-_PLAIN_CORNERS, _STAIR_STEP_M = 12, 0.48
 _GROUPINGS = ("Name", "Likeliest species", "Genus", "Leaf type")
-_FACTS = names_of("crown", "species", "stem")
 
 
 @dataclass(frozen=True)
@@ -68,18 +63,22 @@ class Provenance:
 
 
 class MapPage:
-    """Collects crowns batch by batch. Past 25,000 it keeps only counts by square, and the page shows those."""
+    """Collects crowns batch by batch. What is too much for one file goes to a folder of tiles beside `path`."""
 
-    def __init__(self, scientific_names: Mapping[str, str], typical: pd.DataFrame) -> None:
+    def __init__(self, path: Path, scientific_names: Mapping[str, str], typical: pd.DataFrame) -> None:
         """`typical` has a spectrum for some taxa, with wavelengths as columns."""
-        self.scientific_names = scientific_names
-        self.count = 0
+        self.path, self.scientific_names = path, scientific_names
         self.legends = {name: Legend() for name in _GROUPINGS}
         self._bands = np.arange(typical.shape[1])[:: typical.shape[1] // _SPECTRUM_POINTS + 1]
         self._typical = typical.iloc[:, self._bands]
+        self._folder, self._trust = TileFolder(path), Trust()
+        self._measured: set[str] = set()
+        self._squares = CrownSquares(self._folder)
+        # Each of these numbers its keys as they come. A kind is a label in each grouping, then the name if alive.
         self._taxa: dict[str, int] = {}
-        self._crowns: dict[tuple[str, Bounds], dict[str, list]] = defaultdict(lambda: defaultdict(list))
-        self._cells: dict[tuple[str, Bounds], Counter] = defaultdict(Counter)
+        self._kinds: dict[tuple[str, ...], int] = {}
+        self._views: dict[tuple[str, Bounds], int] = {}
+        self._zooms: dict[int, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
 
     @property
     def names(self) -> Legend:
@@ -87,123 +86,109 @@ class MapPage:
 
     def add(self, view: View, crowns: gpd.GeoDataFrame, probabilities: pd.DataFrame, reflectance: pd.DataFrame) -> None:
         """Take some of a view's crowns, with their tables by id."""
-        key, own = (view.scene.name, view.scene.bounds), answers(crowns, self.scientific_names)
-        facts = pd.DataFrame(crowns).reindex(columns=[name for name in _FACTS if name in our_columns(crowns)])
-        facts = facts.reindex(columns=_FACTS).assign(taxonID=crowns.get("taxonID")).replace({"": None})
-        likeliest = facts["taxonID"].map(lambda code: taxon_label(code, self.scientific_names), na_action="ignore")
-        columns = own, likeliest, facts["genus"], facts["leaf_type"]
-        groups = [self.legends[name].add(pd.DataFrame(column)) for name, column in zip(_GROUPINGS, columns)]
-        self.count += len(crowns)
-        x, y = (shapely.get_coordinates(shapely.centroid(crowns.geometry.to_numpy())) // _CELL_M).astype(int).T
-        self._cells[key].update(zip(x.tolist(), y.tolist(), groups[0]))
-        if self.count > MAX_CROWNS:
-            self._crowns.clear()
+        if not len(crowns):
             return
-        chances = probabilities.reindex(crowns[ID]).to_numpy(float)
-        spectra = reflectance.reindex(crowns[ID]).to_numpy(float)
-        shown = {
-            "id": crowns[ID].tolist(),
-            "ring": rings_of(crowns, view.bounds),
-            "area": np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"]).astype(float).round(1),
-            "height": facts["height_m"],
-            "dbh": facts["dbh_cm"],
-            "taxon": [-1 if pd.isna(code) else self._place(code) for code in facts["taxonID"].tolist()],
-            **dict(zip(_GROUPINGS, groups)),
-            "confidence": facts["probability"],
-            "dead": facts["dead_probability"],
-            "conifer": facts["conifer_probability"],
-            "sensors": facts["sensors"],
-            "yours": facts["user_label"],
-            "set": facts["taxa_set"].map(lambda taxa: taxa.count("|") + 1, na_action="ignore"),
-            "likeliest": _likeliest(chances, [self._place(code) for code in probabilities.columns]),
-            "spectrum": _packed(spectra[:, self._bands]) if spectra.shape[1] else [None] * len(crowns),
-        }
-        for name, values in shown.items():
-            self._crowns[key][name] += _plain(values)
+        facts, names = facts_of(crowns), answers(crowns, self.scientific_names)
+        species = facts["taxonID"].map(lambda code: taxon_label(code, self.scientific_names), na_action="ignore")
+        grouped = names, species, facts["genus"], facts["leaf_type"]
+        labels = [self.legends[name].add(pd.DataFrame(column)) for name, column in zip(_GROUPINGS, grouped)]
+        alive = Legend().add(answers(crowns.drop(columns="is_dead", errors="ignore"), self.scientific_names))
+        columns = card_columns(crowns, facts) | {"kind": [_number(self._kinds, kind) for kind in zip(*labels, alive)]}
+        if probabilities.shape[1] and list(probabilities.columns) != [OTHER]:
+            places = [_number(self._taxa, code) for code in probabilities.columns]
+            columns["likeliest"] = likeliest(probabilities.reindex(crowns[ID]).to_numpy(float), places)
+        if reflectance.shape[1] and len(self._bands):
+            columns["spectrum"] = packed(reflectance.reindex(crowns[ID]).to_numpy(float)[:, self._bands])
+        self._measured |= set(columns) & {"confidence", "height"}
+        self._trust.add(facts)
+        self._squares.add(self._number_of(view), crowns, columns)
 
-    def _place(self, code: str) -> int:
-        return self._taxa.setdefault(code, len(self._taxa))
+    def add_pieces(self, pictures: Iterable[tuple[View, Picture]]) -> None:
+        """Take the finer levels of a large site's pictures."""
+        for view, picture in pictures:
+            for piece in picture.finer:
+                name = "{}_{}_{zoom}_{x}_{y}".format(picture.layer, number := self._number_of(view), **piece)
+                self._folder.add(name, {"url": piece["url"], "bounds": piece["bounds"]})
+                self._zooms[number][picture.layer].add(piece["zoom"])
 
-    def write(
-        self, path: Path, views: Sequence[View], pictures: Iterable[Any], stand: StandFacts, made: Provenance
-    ) -> None:
+    def _number_of(self, view: View) -> int:
+        return _number(self._views, (view.scene.name, view.scene.bounds))
+
+    def write(self, views: Sequence[View], pictures: Iterable[Any], stand: StandFacts, made: Provenance) -> None:
         """Write the page. `pictures` gives the `page_layers` of each view in turn."""
-        for code in (*stand.taxa.index, *self._typical.index, OTHER):
-            self._place(code)
-        entries = {name: legend.entries() for name, legend in self.legends.items()}
-        places = [{entry.label: place for place, entry in enumerate(own)} for own in entries.values()]
-        colours = {entry.label: entry.colour for name in ("Likeliest species", "Name") for entry in entries[name]}
-        spectra = _packed(self._typical.reindex(list(self._taxa)).to_numpy(float))
-        taxa = {
+        named = self.names.entries()
+        entries = {name: own.entries(named if name == _GROUPINGS[1] else ()) for name, own in self.legends.items()}
+        colours = {entry.label: entry.colour for name in _GROUPINGS[:2] for entry in entries[name]}
+        taxa, crowns = self._described_taxa(stand.taxa.index, colours), self._squares.by_view()
+        data = {
+            "views": [self._view(view, own, crowns) for view, own in zip(views[:MAX_VIEWS], pictures)],
+            "tiles": self._folder.described(),
+            "tilePixels": TILE_PIXELS,
+            "mostCrowns": MAX_CROWNS,
+            "confidenceSteps": CONFIDENCE_STEPS,
+            "taxa": list(taxa.values()),
+            "taxonomy": _offered_names(),
+            "measured": sorted(self._measured),
+            "kinds": list(self._kinds),
+            "groupings": [{"name": name, "entries": list(map(asdict, own))} for name, own in entries.items()],
+            "labels": {"unnamed": UNNAMED, "dead": DEAD, "other": OTHER},
+            "colours": {"taxa": FOR_TAXA, "rest": REST, "unknown": UNKNOWN, "dead": LIFELESS},
+            "layers": LAYERS,
+            "wavelengths": [round(wavelength) for wavelength in self._typical.columns],
+            "fullReflectance": FULL_REFLECTANCE,
+            "tallest": max(2 * len(stand.heights), 10),
+            "tallestShade": TALLEST_SHADE_M,
+            "sites": list(made.sites),
+            "applied": list(map(dict, made.corrections)),
+        }
+        trust, hidden = self._trust.in_words(made.departures), max(len(views) - MAX_VIEWS, 0)
+        write_page(self.path, "map.html", data=data, made=made, stand=stand, taxa=taxa, trust=trust, hidden=hidden)
+
+    def _described_taxa(self, listed: Iterable[str], colours: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        for code in (*listed, *self._typical.index, *self.scientific_names, OTHER):
+            _number(self._taxa, code)
+        spectra = packed(self._typical.reindex(list(self._taxa)).to_numpy(float))
+        return {
             code: {"code": code, "name": self.scientific_names.get(code, ""), "typical": spectrum}
             | {"label": (label := taxon_label(code, self.scientific_names)), "colour": colours.get(label, UNKNOWN)}
             for code, spectrum in zip(self._taxa, spectra)
         }
-        data = {
-            "views": [self._view(view, own, places) for view, own in zip(views[:MAX_VIEWS], pictures)],
-            "taxa": list(taxa.values()),
-            "groupings": [{"name": name, "entries": list(map(asdict, own))} for name, own in entries.items()],
-            "unnamed": UNNAMED,
-            "layers": LAYERS,
-            "wavelengths": [round(wavelength) for wavelength in self._typical.columns],
-            "fullReflectance": _FULL_REFLECTANCE,
-            "tallest": max(2 * len(stand.heights), 10),
-            "tallestShade": TALLEST_SHADE_M,
-            "summarised": self.count > MAX_CROWNS,
-        }
-        limits = {"crowns": MAX_CROWNS, "km2": MAX_PICTURED_KM2, "hidden_views": max(len(views) - MAX_VIEWS, 0)}
-        write_page(path, "map.html", data=data, made=made, stand=stand, taxa=taxa, limits=limits)
 
-    def _view(self, view: View, pictures: Any, places: list[dict[str, int]]) -> dict[str, Any]:
-        key = view.scene.name, view.scene.bounds
-        columns = dict(self._crowns[key])  # by column, which is a third of the size and quicker to write
-        columns["groups"] = list(zip(*(map(own.get, columns.pop(name, ())) for own, name in zip(places, _GROUPINGS))))
-        cells = self._squares(self._cells[key], view.bounds, places[0]) if self.count > MAX_CROWNS else []
-        place = {"name": view.scene.name, "epsg": epsg_code(view.scene.crs), "bounds": view.bounds}
-        return place | {"pictures": pictures, "columns": columns, "cells": cells}
-
-    def _squares(self, counts: Counter, extent: Bounds, places: Mapping[str, int]) -> list[dict[str, Any]]:
-        """Squares with their trees per hectare and commonest name, coarse enough to stay few."""
-        table = pd.DataFrame([(*key, count) for key, count in counts.items()], columns=["x", "y", "taxon", "trees"])
-        factor = int(np.sqrt(sum(map(len, self._cells.values())) / 4 / _MAX_CELLS)) + 1
-        table[["x", "y"]] //= factor
-        table = table.groupby(["x", "y", "taxon"], as_index=False).sum().sort_values("trees", kind="stable")
-        squares = table.groupby(["x", "y"], as_index=False).agg(taxon=("taxon", "last"), trees=("trees", "sum"))
-        side = _CELL_M * factor
-        corners = (squares[["x", "y"]].to_numpy(float) * side - extent[:2]).round(2).tolist()
-        return [
-            {"box": [x, y, x + side, y + side], "groups": [places[taxon]], "density": round(trees / side**2 * 1e4)}
-            for (x, y), taxon, trees in zip(corners, squares["taxon"], squares["trees"])
-        ]
+    def _view(self, view: View, pictures: Any, crowns: Mapping[int, dict[str, Any]]) -> dict[str, Any]:
+        number = self._number_of(view)
+        zooms = {layer: [min(own), max(own)] for layer, own in self._zooms[number].items()}
+        place = {"number": number, "name": view.scene.name, "epsg": epsg_code(view.scene.crs), "bounds": view.bounds}
+        trees = crowns.get(number, {"squares": [], "counts": []})
+        return place | {"plots": _plots(view), "pictures": pictures, "zooms": zooms} | trees
 
 
-def _plain(column: Any) -> list:
-    """Values as JSON takes them, with None for those missing."""
-    if isinstance(column, pd.Series):
-        return column.to_numpy(object, na_value=None).tolist()
-    return column.tolist() if isinstance(column, np.ndarray) else column
+def _number(numbers: dict[Any, int], key: Any) -> int:
+    return numbers.setdefault(key, len(numbers))
 
 
-def _packed(reflectance: np.ndarray) -> list[str | None]:
-    """Spectra as one byte a band, on a square-root scale that keeps dark bands distinct. A missing band is 0."""
-    levels = np.nan_to_num(1 + np.sqrt((reflectance / _FULL_REFLECTANCE).clip(0, 1)) * 254).round().astype(np.uint8)
-    return [base64.b64encode(own.tobytes()).decode() if own.any() else None for own in levels]
+def _plots(view: View) -> list[dict[str, Any]]:
+    """A scene joins the plots or tiles that touch. Each is a file of the sensor that it is named for, or a copy."""
+    scene = view.scene
+    plots = [
+        {"name": name, "bounds": part}
+        for source, extent in zip(scene.sources, scene.extents.tolist())
+        if source.sensor == scene.sensors[0] and (part := overlap(tuple(extent), view.bounds))
+        for name in (source.path.stem, *getattr(source, "copies", ()))
+    ]
+    return plots if len(plots) > 1 else [{"name": scene.name, "bounds": view.bounds}]
 
 
-def _likeliest(chances: np.ndarray, places: list[int]) -> list[list[tuple[int, float]]]:
-    order = np.argsort(-chances, axis=1)[:, :_LIKELIEST]
-    taxa, shares = np.array(places, int)[order].tolist(), np.take_along_axis(chances, order, axis=1).round(3).tolist()
-    return [list(zip(*own)) if own[1] and not math.isnan(own[1][0]) else [] for own in zip(taxa, shares)]
-
-
-def rings_of(crowns: gpd.GeoDataFrame, view: Bounds) -> list[list[int]]:
-    """Each crown's ring in whole centimetres from the view's corner."""
-    shapes = shapely.get_geometry(whole := crowns.geometry.to_numpy(), 0)
-    several = shapely.get_num_geometries(whole) > 1
-    shapes[several] = shapely.convex_hull(whole[several])
-    stepped = shapely.get_num_coordinates(shapes) > _PLAIN_CORNERS
-    shapes[stepped] = shapely.simplify(shapes[stepped], _STAIR_STEP_M)
-    rings = shapely.get_exterior_ring(shapes)
-    numbers = ((shapely.get_coordinates(rings) - view[:2]) * 100).round().astype(int).ravel().tolist()
-    ends = (2 * shapely.get_num_coordinates(rings).cumsum()).tolist()
-    return [numbers[start : end - 2] for start, end in pairwise([0, *ends])]
+def _offered_names() -> list[list[Any]]:
+    """Each bundled taxon's code, name, common names, synonyms, and whether it is a conifer."""
+    known, common, synonyms = taxonomy(), defaultdict(list), defaultdict(list)
+    for spelling, taxa in known.by_common_name.items():
+        for taxon in taxa:
+            common[taxon.name].append(spelling)
+    for spelling, taxon in known.by_name.items():
+        synonyms[taxon.name] += [spelling] * (spelling != taxon.name)
+    return [
+        [own.code, name, "|".join(dict.fromkeys([own.common_name, *common[name]])), "|".join(synonyms[name])]
+        + [int(own.leaf_type == CONIFER)]
+        for name, own in known.by_name.items()
+        if name == own.name
+    ]

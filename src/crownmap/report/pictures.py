@@ -52,11 +52,17 @@ class View:
 
 @dataclass(frozen=True)
 class Picture:
-    """One layer's (row, column, RGBA) bytes on a grid."""
+    """One layer's (row, column, RGBA) bytes on a grid. `finer` has the same ground as pieces of the map's tiles."""
 
     layer: str
     grid: Grid
     pixels: np.ndarray
+    finer: Sequence[dict[str, Any]] = ()
+
+    def within(self, bounds: Bounds) -> np.ndarray:
+        """The pixels that bounds touch, not copied."""
+        left, top, right, bottom = self.grid.spans(np.array([bounds]))[0]
+        return self.pixels[top:bottom, left:right]
 
 
 def pixel_sizes(views: Sequence[View]) -> dict[str, float]:
@@ -65,32 +71,24 @@ def pixel_sizes(views: Sequence[View]) -> dict[str, float]:
     if total > MAX_PICTURED_KM2 * 1e6:
         return {}
     finest = max(math.ceil(math.sqrt(total / _PIXEL_BUDGET) * 10) / 10, 0.1)
-    return {"rgb": finest, "false": 1.0, "height": 1.0 if total > _FINE_HEIGHTS_M2 else 0.5}
-
-
-def _grid(scene: Scene, layer: str, bounds: Bounds, sizes: Mapping[str, float]) -> Grid:
-    return Grid.covering(bounds, max(sizes[layer], scene.height_cell) if layer == "height" else sizes[layer])
+    cells = min((view.scene.height_cell for view in views if view.scene.has_height), default=0)
+    return {"rgb": finest, "false": 1.0, "height": max(1.0 if total > _FINE_HEIGHTS_M2 else 0.5, cells)}
 
 
 def draw_pictures(scene: Scene, bounds: Bounds, sizes: Mapping[str, float]) -> list[Picture]:
     """Every layer that a scene has, within bounds."""
-    grids = {layer: _grid(scene, layer, bounds, sizes) for layer in layers_of(scene) if layer in sizes}
+    grids = {layer: Grid.covering(bounds, sizes[layer]) for layer in layers_of(scene) if layer in sizes}
     return [Picture(layer, grid, picture(scene, layer, grid)) for layer, grid in grids.items()]
 
 
 def page_layers(view: View, parts: Iterable[Picture], sizes: Mapping[str, float]) -> dict[str, list[dict[str, Any]]]:
     """Each layer of a view, joined from parts, as data URLs with bounds in metres from the view's south-west corner."""
-    grids = {layer: _grid(view.scene, layer, view.bounds, sizes) for layer in layers_of(view.scene) if layer in sizes}
+    grids = {layer: Grid.covering(view.bounds, sizes[layer]) for layer in layers_of(view.scene) if layer in sizes}
     whole = {layer: Picture(layer, grid, np.zeros((*grid.shape, 4), np.uint8)) for layer, grid in grids.items()}
     for part in parts:
         if common := overlap(part.grid.bounds, whole[part.layer].grid.bounds):
-            _within(whole[part.layer], common)[:] = _within(part, common)
+            whole[part.layer].within(common)[:] = part.within(common)
     return {layer: _pieces(own, view.bounds) for layer, own in whole.items()}
-
-
-def _within(shown: Picture, bounds: Bounds) -> np.ndarray:
-    left, top, right, bottom = shown.grid.spans(np.array([bounds]))[0]
-    return shown.pixels[top:bottom, left:right]
 
 
 def page_pictures(scenes: Sequence[Scene]) -> list[dict[str, list[dict[str, Any]]]]:
@@ -107,15 +105,16 @@ def _pieces(shown: Picture, view: Bounds) -> list[dict[str, Any]]:
             pixels = shown.pixels[row : row + _PIECE_PIXELS, column : column + _PIECE_PIXELS]
             if pixels[..., 3].any():
                 box = grid.to_map(np.array([[column, row, column + pixels.shape[1], row + pixels.shape[0]]]))[0]
-                pieces.append({"url": _data_url(pixels), "bounds": (box - np.tile(view[:2], 2)).round(3).tolist()})
+                url = data_url(pixels, 75 if pixels.size > 1e6 else 88)
+                pieces.append({"url": url, "bounds": (box - np.tile(view[:2], 2)).round(3).tolist()})
     return pieces
 
 
-def _data_url(pixels: np.ndarray) -> str:
+def data_url(pixels: np.ndarray, quality: int) -> str:
     """JPEG is far quicker to write; WebP is for pictures with holes."""
     kind, buffer = "jpeg" if pixels[..., 3].all() else "webp", io.BytesIO()
     image = Image.fromarray(pixels).convert("RGB" if kind == "jpeg" else "RGBA")
-    image.save(buffer, kind, quality=75 if pixels.size > 1e6 else 88, method=0)
+    image.save(buffer, kind, quality=quality, method=0)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

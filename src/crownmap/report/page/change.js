@@ -83,6 +83,22 @@ class SwipeViewer extends Viewer {
     super.showPictures();
   }
 
+  paintBeneath(context, frame) {
+    const cut = (this.map.containerPointToLatLng([(byId("swipe").value / 100) * this.map.getSize().x, 0]).lng - frame.box[0]) * frame.scale;
+    [[this.pictures, 0, cut], [this.later, cut, frame.width]].forEach(([pictures, left, right], date) => {
+      context.save();
+      context.beginPath();
+      context.rect(left, 0, right - left, frame.height);
+      context.clip();
+      paintPictures(context, pictures, frame);
+      const width = context.measureText(data.dates[date]).width + 16, x = date ? Math.max(cut, 0) + 1 : Math.min(cut, frame.width) - width - 1;
+      context.fillRect(x, 10, width, 24);
+      Object.assign(context, { fillStyle: INK }).fillText(data.dates[date], x + 8, 23);
+      context.restore();
+    });
+    context.fillRect(cut - 1, 0, 2, frame.height);
+  }
+
   // Each date is cut to its own side, so that neither shows through the other's holes.
   swipe() {
     const share = byId("swipe").value / 100, size = this.map.getSize();

@@ -1,8 +1,7 @@
 // The card that opens when a crown is clicked.
 "use strict";
+const SENSOR_NAMES = { hsi: "spectrum", rgb: "picture", chm: "height", las: "points" };
 const percent = (share) => `${Math.round(100 * share)}%`;
-
-const nameNode = ({ label, italic }) => element(italic ? "i" : "span", {}, label);
 
 function spectrumChart(own, typical, name) {
   const canvas = element("canvas", { width: 544, height: 230, className: "spectrum", ariaLabel: "Spectrum" });
@@ -28,57 +27,39 @@ function spectrumChart(own, typical, name) {
   return canvas;
 }
 
-function likeliestTable(crown) {
-  return element("table", { className: "shares" }, ...crown.likeliest.map(([taxon, share]) => {
-    const bar = element("span");
-    Object.assign(bar.style, { width: percent(share), background: data.taxa[taxon].colour });
-    const name = element("th", {}, element("i", {}, data.taxa[taxon].label));
-    return element("tr", {}, name, element("td", { className: "bar" }, bar), element("td", {}, percent(share)));
+// `likeliest` has a taxon's number, then its percentage, and so on.
+const likeliestOf = ({ likeliest = [] }) => likeliest.flatMap((taxon, index) => (index % 2 ? [] : [[data.taxa[taxon], likeliest[index + 1]]]));
+
+// A click on a taxon gives the crown that name.
+function likeliestTable(shape) {
+  return element("table", { className: "shares" }, ...likeliestOf(shape).map(([{ code, name, label, colour }, share]) => {
+    const bar = element("span"), isOffered = code !== data.labels.other && !shape.edit?.rejected;
+    Object.assign(bar.style, { width: `${share}%`, background: colour });
+    const choose = () => giveName(shape, taxonOf(code, name));
+    const text = isOffered ? button(element("i", {}, label), choose, { className: "link", title: `Name it ${label}` }) : label;
+    return element("tr", {}, element("th", {}, text), element("td", { className: "bar" }, bar), element("td", {}, `${share}%`));
   }));
 }
 
-function reviewControls(viewer, crown) {
-  const apply = (review, taxon) => {
-    correct(viewer.view, crown, review, taxon);
-    viewer.redraw();
-    viewer.select(crown);
-  };
-  const button = (label, onclick) => element("button", { onclick }, label);
-  const row = (...nodes) => element("div", { className: "actions" }, ...nodes);
-  const edit = corrections.get(crown);
-  if (edit) {
-    const outcome = `You ${edit.review} this crown${edit.taxon ? ` as ${edit.taxon.label}` : ""}.`;
-    return [element("p", {}, outcome), row(button("Undo", () => apply(null)))];
-  }
-  const name = element("input", { type: "text", id: "new-name", placeholder: "Another species", ariaLabel: "Another species" });
-  name.setAttribute("list", "taxa");
-  const choices = element("datalist", { id: "taxa" }, ...data.taxa.map(({ label, code }) => element("option", { value: label }, code)));
-  const confirm = Object.assign(button("Confirm", () => apply("confirmed", data.taxa[crown.taxon])), { disabled: crown.taxon < 0 });
-  const rename = button("Rename", () => name.value.trim() && apply("renamed", taxonFor(name.value)));
-  return [row(confirm, button("Reject", () => apply("rejected"))), row(name, choices, rename)];
-}
-
-function crownCard(viewer, crown) {
-  const answer = data.groupings[0].entries[crown.groups[0]];
-  const [west, south, east, north] = crown.box;
+function crownCard(viewer, shape) {
+  const answer = groupings[0].entry(shape.labels[0]), [west, south, east, north] = shape.box;
+  const { taxon, status, points } = shape.edit ?? {}, isModels = !taxon && !shape.yours;
   const facts = [
-    crown.height != null && `${crown.height.toFixed(1)} m tall`,
-    crown.dbh != null && `stem about ${crown.dbh.toFixed(0)} cm`,
-    `${((east - west + north - south) / 2).toFixed(1)} m across`,
-    `${crown.area} m²`,
-    crown.conifer != null && `${percent(crown.conifer)} chance conifer`,
-    crown.dead != null && `${percent(crown.dead)} chance dead`,
-    crown.set && `${crown.set} plausible tax${crown.set > 1 ? "a" : "on"}`,
-    crown.yours ? "Named by you" : crown.sensors && `From ${crown.sensors}`,
+    shape.height != null && `${shape.height.toFixed(1)} m tall`,
+    shape.dbh != null && !points && `stem about ${shape.dbh.toFixed(0)} cm`,
+    `${((east - west + north - south) / 2).toFixed(1)} m across${shape.area && !points ? `, ${shape.area} m²` : ""}`,
+    isModels && shape.conifer != null && `${percent(shape.conifer)} chance conifer`,
+    !status && shape.dead != null && `${percent(shape.dead)} chance dead`,
+    isModels && shape.set && counted(shape.set, "plausible taxon", "plausible taxa"),
+    isModels ? shape.sensors && `From its ${shape.sensors.split("|").map((sensor) => SENSOR_NAMES[sensor] ?? sensor).join(", ")}` : "Named by you",
   ];
-  const compared = crown.likeliest.map(([index]) => data.taxa[index]).find(({ typical }) => typical);
+  const compared = [data.taxa.find(({ code }) => code === taxon?.code), ...likeliestOf(shape).map(([own]) => own)].find((own) => own?.typical);
   return [
-    element("h3", {}, nameNode(answer)),
-    answer.common ? element("p", {}, answer.common) : "",
-    element("small", {}, crown.id),
-    element("div", { className: "portrait" }, portrait(viewer.pictures, crown), element("div", {}, ...facts.filter(Boolean).map((fact) => element("p", {}, fact)))),
-    likeliestTable(crown),
-    crown.spectrum ? spectrumChart(crown.spectrum, compared?.typical, compared?.label) : "",
-    ...reviewControls(viewer, crown),
+    element("h3", {}, nameNode(answer), answer.common ? element("span", { className: "common" }, ` ${answer.common}`) : ""),
+    element("small", {}, shape.id),
+    element("div", { className: "portrait" }, portrait(viewer.pictures, shape), element("div", {}, ...facts.filter(Boolean).map((fact) => element("p", {}, fact)))),
+    element("div", { className: "review" }, ...reviewControls(viewer, shape)),
+    likeliestTable(shape),
+    shape.spectrum ? spectrumChart(shape.spectrum, compared?.typical, compared?.label) : "",
   ];
 }

@@ -1,78 +1,147 @@
-// The tree map: colouring, filters and legend.
+// The tree map. Its coordinates are those of the crown file.
 "use strict";
-const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
-const UNKNOWN = "#999999";
-for (const view of data.views) {
-  const columns = Object.entries(view.columns);
-  view.crowns = view.columns.groups.map((_, row) => Object.fromEntries(columns.map(([name, values]) => [name, values[row]])));
+const CLOSE_ZOOM = 4; // 16 pixels a metre, at which a tree that was sought is shown
+const ADDRESS_DELAY_MS = 150; // browsers limit how often an address may change
+
+// Every plot by its name. Where plots adjoin there is an entry for them all, which comes first on a page of one site.
+const plots = data.views.flatMap((view) => view.plots.map((plot) => ({ ...plot, view })));
+plots.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+for (const view of data.views.filter((own) => own.plots.some(({ bounds }) => iouOf(bounds, own.bounds) < 0.9))) {
+  const whole = { name: data.views.length > 1 ? `${view.name} and its neighbours` : "All", bounds: view.bounds, view };
+  plots[data.views.length > 1 ? "push" : "unshift"](whole);
 }
-const densest = data.views.reduce((most, view) => view.cells.reduce((own, cell) => Math.max(own, cell.density), most), 1);
-
-function ramp(share) {
-  const place = Math.min(Math.max(share, 0), 0.9999) * (VIRIDIS.length - 1), low = Math.floor(place);
-  return `rgb(${VIRIDIS[low].map((value, band) => Math.round(value + (VIRIDIS[low + 1][band] - value) * (place - low)))})`;
-}
-
-// A crown belongs to one entry of each grouping. Squares know only the first.
-const groupings = data.groupings
-  .map((grouping, place) => ({ ...grouping, place, hidden: new Set() }))
-  .filter(({ entries, place }) => entries.some(({ label }) => label !== data.unnamed) && !(place && data.summarised));
-const everyCrown = data.views.flatMap((view) => view.crowns);
-const scaled = (value, most) => (value == null ? UNKNOWN : ramp(value / most));
-const entryOf = (shape, { entries, place }) => entries[shape.groups[place]];
-const colourings = Object.fromEntries([
-  ...groupings.map((grouping) => [grouping.name, { of: (shape) => entryOf(shape, grouping).colour, grouping }]),
-  everyCrown.some(({ confidence }) => confidence != null) && ["Confidence", { of: ({ confidence }) => scaled(confidence, 1), ends: ["0", "100%"] }],
-  everyCrown.some(({ height }) => height != null) && ["Height", { of: ({ height }) => scaled(height, data.tallest), ends: ["0", `${data.tallest} m`] }],
-  data.summarised && ["Density", { of: ({ density }) => scaled(density, densest), ends: ["0", `${densest} trees per ha`] }],
-  !groupings.length && !data.summarised && ["Plain", { of: () => "#E69F00" }],
-].filter(Boolean));
-
-// Under a colour ramp the names stay listed, because they are also the filter.
-const listedGrouping = () => colourings[byId("colouring").value].grouping ?? groupings[0];
-
-function style(shape) {
-  const grouping = listedGrouping(), colouring = colourings[byId("colouring").value];
-  if (grouping?.hidden.has(shape.groups[grouping.place]) || 100 * (shape.confidence ?? 1) < byId("confidence").valueAsNumber) return null;
-  const edit = corrections.get(shape);
-  if (edit?.review === "rejected") return { colour: "#000000", fill: 0.35, dashed: true };
-  const colour = edit && colouring.grouping ? edit.taxon.colour ?? UNKNOWN : colouring.of(shape);
-  return { colour, fill: data.summarised ? 0.6 : edit ? 0.45 : 0.12 };
+const timesNamed = new Map();
+for (const plot of plots) {
+  timesNamed.set(plot.name, 1 + (timesNamed.get(plot.name) ?? 0));
+  if (timesNamed.get(plot.name) > 1) plot.name += ` (${timesNamed.get(plot.name)})`;
 }
 
-function rampKey(colours, [low, high]) {
-  const bar = element("span", { className: "ramp" });
-  bar.style.background = `linear-gradient(to right, ${colours})`;
-  return element("span", {}, low, bar, high);
-}
+class TreeMap extends Viewer {
+  constructor() {
+    super({ style: crownStyle, describe: (shape) => crownCard(this, shape) });
+    Object.assign(this, { mapped: [], squares: null, isResizing: false });
+    fillSelect(byId("view"), plots.map((plot, index) => [index, plot.name]));
+    byId("layer").addEventListener("change", ({ target }) => {
+      this.wantedLayer = target.value;
+      this.select(this.selected);
+    });
+    this.map.on("moveend", () => this.moved());
+  }
 
-function showLegend() {
-  const colouring = byId("colouring").value, { ends } = colourings[colouring], keys = [];
-  if (ends) keys.push(rampKey([0, 0.25, 0.5, 0.75, 1].map(ramp), ends));
-  if (byId("layer").value === "height") keys.push(rampKey(["#1f1f1f", "#fff"], ["Canopy 0", `${data.tallestShade} m`]));
-  const grouping = listedGrouping(), counts = new Map();
-  for (const { groups } of grouping ? viewer.shapes : []) counts.set(groups[grouping.place], 1 + (counts.get(groups[grouping.place]) ?? 0));
-  grouping?.entries.forEach((entry, index) => {
-    if (!counts.has(index)) return;
-    const label = element("span", { title: entry.caption }, nameNode(entry), data.summarised ? "" : element("small", {}, ` ${counts.get(index).toLocaleString("en")}`));
-    keys.push(legendToggle(label, ends ? "transparent" : entry.colour, grouping.hidden, index, () => viewer.redraw()));
-  });
-  byId("legend").replaceChildren(...keys);
-  const shown = viewer.shapes.filter((shape) => shape.style).length.toLocaleString("en");
-  byId("shown").textContent = data.summarised ? "" : `${shown} of ${viewer.shapes.length.toLocaleString("en")} crowns shown`;
-}
+  get extent() {
+    return this.view.bounds;
+  }
 
-function squareCard(square) {
-  const { density } = square, commonest = groupings.length ? element("p", {}, "Commonest: ", nameNode(entryOf(square, groupings[0]))) : "";
-  return [element("h3", {}, `${density} trees per ha`), commonest];
+  get treesPerDot() {
+    return Math.round(this.view.squares.reduce((sum, { count }) => sum + count, 0) / dotsOf(this.view).length);
+  }
+
+  showView() {
+    return this.showPlot(plots[byId("view").value]);
+  }
+
+  // Resolves once the crowns are drawn. The filter and the layer beneath stay as they were chosen.
+  async showPlot(plot, at) {
+    Object.assign(this, { plot, view: plot.view, mapped: [], squares: null, showsDots: false });
+    byId("view").value = plots.indexOf(plot);
+    this.fillLayers();
+    if (Object.hasOwn(this.view.pictures, this.wantedLayer)) byId("layer").value = this.wantedLayer;
+    stopDrawing();
+    this.select(null);
+    this.pictures.clearLayers();
+    // The legend is laid out first, since it takes its room from the map.
+    chosen.read();
+    showLegend(this);
+    if (at) this.map.invalidateSize({ pan: false }).setView([at.y, at.x], at.zoom, { animate: false });
+    else this.fit(plot.bounds);
+    this.showPictures();
+    await this.moved();
+  }
+
+  async showCrown(crown) {
+    const [x, y] = centreOf(crown.box), own = plots.filter(({ view }) => view === crown.view);
+    const plot = own.find(({ bounds }) => boxHolds(bounds, x, y)) ?? own[0];
+    await this.showPlot(plot, this.map.getBoundsZoom(latLngBounds(plot.bounds)) < CLOSE_ZOOM ? { x, y, zoom: CLOSE_ZOOM } : null);
+    this.select(this.shapes.find(({ key }) => key === crown.key));
+  }
+
+  pictureLayers(layer) {
+    const { number, bounds, zooms, pictures } = this.view, onMap = (box) => latLngBounds(box.map((edge, side) => edge + bounds[side % 2]));
+    const whole = (pictures[layer] ?? []).map((piece) => L.imageOverlay(piece.url, onMap(piece.bounds), { pane: "pictures" }));
+    return zooms[layer] ? [...whole, new PictureTiles(`${layer}_${number}`, zooms[layer], bounds)] : whole;
+  }
+
+  // Brings the crowns that are in sight or, where those are too many, dots for a sample of them.
+  moved() {
+    const { view } = this, inSight = boxOfBounds(this.map.getBounds());
+    const squares = view.squares.filter(({ box, parts }) => parts || boxesMeet(box, inSight));
+    const expected = squares.reduce((sum, { box, count }) => sum + (count * boxArea(sharedBox(box, inSight))) / (boxArea(box) || 1), 0);
+    const showsDots = expected > data.mostCrowns + 1, wanted = showsDots ? "dots" : squares.map(({ name }) => name).join();
+    if (wanted !== this.squares) {
+      this.squares = wanted;
+      this.loading = crownsOnAll(view, showsDots ? [] : squares).then((crowns) => {
+        if (view !== this.view || wanted !== this.squares) return;
+        Object.assign(this, { showsDots, mapped: showsDots ? dotsOf(view) : crowns });
+        this.redraw();
+      });
+    }
+    showTools(this);
+    this.noteAddress();
+    return this.loading;
+  }
+
+  redraw() {
+    const own = edits.of(this.view).map(edited), areas = areasOf(this.view).map(({ box }) => completed({ box, isArea: true }));
+    this.shapes = [...this.mapped.filter(({ key }) => !edits.now.crowns.has(key)), ...own, ...areas];
+    chosen.read();
+    super.redraw();
+    showLegend(this);
+    showTools(this);
+    Object.assign(byId("dots"), { hidden: !this.showsDots, textContent: this.showsDots ? `Dots show 1 tree in ${this.treesPerDot}. Click or zoom in for every crown.` : "" });
+    this.noteAddress();
+  }
+
+  edited() {
+    this.redraw();
+    if (this.selected) this.select(this.shapes.find(({ key }) => key === this.selected.key));
+  }
+
+  clicked(place) {
+    if (this.showsDots) this.map.setView(place, 2);
+    else super.clicked(place);
+  }
+
+  select(shape) {
+    this.isResizing &&= shape?.key === this.selected?.key && !shape?.edit?.rejected;
+    super.select(shape);
+    if (shape && this.isResizing) showHandles(this, shape);
+    this.noteAddress();
+  }
+
+  toggleResizing() {
+    this.isResizing = !this.isResizing;
+    this.select(this.selected);
+  }
+
+  noteAddress() {
+    clearTimeout(this.addressTimer);
+    this.addressTimer = setTimeout(() => writeAddress(this), ADDRESS_DELAY_MS);
+  }
 }
 
 fillSelect(byId("colouring"), Object.keys(colourings).map((name) => [name, name]));
 byId("confidence-control").hidden = !("Confidence" in colourings);
-const viewer = new Viewer({ style, changed: showLegend, describe: (shape) => (shape.id ? crownCard(viewer, shape) : squareCard(shape)) });
-byId("colouring").onchange = () => viewer.redraw();
-byId("confidence").oninput = () => {
-  byId("confidence-value").textContent = `${byId("confidence").value}%`;
+const viewer = new TreeMap();
+byId("colouring").onchange = byId("confidence").oninput = () => viewer.redraw();
+byId("show-all").onclick = () => {
+  chosen.grouping.filter();
+  byId("confidence").value = 0;
   viewer.redraw();
 };
-viewer.showView();
+byId("save-picture").onclick = () => savePicture(viewer);
+byId("print").onclick = () => window.print();
+connectDrawing(viewer);
+connectSearch(viewer);
+viewer.restored = connectCorrections(() => viewer.edited());
+viewer.ready = readAddress(viewer);
+window.addEventListener("hashchange", () => readAddress(viewer));

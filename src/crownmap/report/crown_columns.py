@@ -1,0 +1,79 @@
+"""Crowns as a page holds them: by column, which is a third of the size and quicker to write."""
+
+import base64
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from crownmap.crowns.columns import ID, names_of, our_columns
+
+FULL_REFLECTANCE = 0.8  # no canopy is brighter
+_LIKELIEST = 4  # taxa on a crown's card
+# An outline's stair steps would triple the page's size, so rings of more corners than this lose steps under this size.
+_PLAIN_CORNERS, _STAIR_STEP_M = 12, 0.48
+_FACTS = names_of("crown", "species", "stem")
+
+
+def facts_of(crowns: gpd.GeoDataFrame) -> pd.DataFrame:
+    """Every column of ours, empty where the crowns lack it or the user's own has its name."""
+    facts = pd.DataFrame(crowns).reindex(columns=[name for name in _FACTS if name in our_columns(crowns)])
+    return facts.reindex(columns=_FACTS).assign(taxonID=crowns.get("taxonID")).replace({"": None})
+
+
+def card_columns(crowns: gpd.GeoDataFrame, facts: pd.DataFrame) -> dict[str, list]:
+    """What a crown's card says, as JSON takes it."""
+    area = np.where(facts["crown_area_m2"].isna(), crowns.area, facts["crown_area_m2"])
+    columns = {
+        "id": crowns[ID],
+        "area": pd.Series(area, dtype=float).round(1),
+        "height": facts["height_m"],
+        "dbh": facts["dbh_cm"],
+        "confidence": facts["probability"],
+        "dead": facts["dead_probability"],
+        "conifer": facts["conifer_probability"],
+        "sensors": facts["sensors"],
+        "yours": facts["user_label"].astype("boolean").astype("Int8"),
+        "set": facts["taxa_set"].astype("string").str.count(r"\|") + 1,
+    }
+    return {name: plain(values) for name, values in columns.items() if values.notna().any()}
+
+
+def plain(column: pd.Series) -> list:
+    """Values with None for those missing."""
+    return column.to_numpy(object, na_value=None).tolist()
+
+
+def packed(reflectance: np.ndarray) -> list[str | None]:
+    """Spectra as one byte a band, on a square-root scale that keeps dark bands distinct. A missing band is 0."""
+    levels = np.nan_to_num(1 + np.sqrt((reflectance / FULL_REFLECTANCE).clip(0, 1)) * 254).round().astype(np.uint8)
+    return [base64.b64encode(own.tobytes()).decode() if own.any() else None for own in levels]
+
+
+def likeliest(chances: np.ndarray, places: Sequence[int]) -> list[list[int]]:
+    """For each row, the places of its likeliest taxa, each followed by its percentage."""
+    order = np.argsort(-chances, axis=1)[:, :_LIKELIEST]
+    shares = np.take_along_axis(chances, order, axis=1)
+    pairs = np.dstack([np.array(places, int)[order], np.nan_to_num(100 * shares).round().astype(int)])
+    rows = pairs.reshape(len(order), 2 * order.shape[1]).tolist()
+    return [row if row and not math.isnan(best[0]) else [] for row, best in zip(rows, shares)]
+
+
+def rings_of(crowns: gpd.GeoDataFrame, corner: Any) -> list[list[int]]:
+    """Each crown's ring in whole centimetres from a corner: x and y first, of all crowns or in a row for each."""
+    shapes = shapely.get_geometry(whole := crowns.geometry.to_numpy(), 0)
+    several = shapely.get_num_geometries(whole) > 1
+    shapes[several] = shapely.convex_hull(whole[several])
+    stepped = shapely.get_num_coordinates(shapes) > _PLAIN_CORNERS
+    shapes[stepped] = shapely.simplify(shapes[stepped], _STAIR_STEP_M)
+    rings = shapely.get_exterior_ring(shapes)
+    points, owners = shapely.get_coordinates(rings, return_index=True)
+    corners = np.broadcast_to(np.asarray(corner, float)[..., :2], (len(rings), 2))
+    numbers = ((points - corners[owners]) * 100).round().astype(int).ravel().tolist()
+    ends = (2 * shapely.get_num_coordinates(rings).cumsum()).tolist()
+    return [numbers[start : end - 2] for start, end in pairwise([0, *ends])]

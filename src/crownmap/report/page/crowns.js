@@ -1,0 +1,53 @@
+// The map's crowns, by square of ground. A square is in the page or, on a large site, is loaded when it is needed.
+"use strict";
+const KEPT_SQUARES = 150; // loaded at once, at about a thousand crowns each
+const loadedSquares = new Map();
+
+function rowsOf(columns) {
+  const entries = Object.entries(columns);
+  return columns.kind.map((_, row) => {
+    const crown = {};
+    for (const [name, values] of entries) crown[name] = values[row];
+    crown.labels = data.kinds[crown.kind];
+    return crown;
+  });
+}
+
+// Ids need not differ, so a crown's `key` is its place in its square.
+async function readSquare(view, { name, corner, parts }) {
+  const crowns = (parts ?? (await loadTile(name))).flatMap(({ columns }) => rowsOf(columns));
+  return crowns.map((crown, index) => Object.assign(completed(crown, corner), { view, key: `${name}/${index}` }));
+}
+
+function crownsOn(view, square) {
+  const crowns = loadedSquares.get(square) ?? readSquare(view, square);
+  loadedSquares.delete(square);
+  loadedSquares.set(square, crowns);
+  if (loadedSquares.size > KEPT_SQUARES) loadedSquares.delete(loadedSquares.keys().next().value);
+  return crowns;
+}
+
+const squaresMeeting = (view, box) => view.squares.filter((square) => boxesMeet(square.box, box));
+const crownsOnAll = async (view, squares) => (await Promise.all(squares.map((square) => crownsOn(view, square)))).flat();
+const crownsMeeting = async (view, box) => (await crownsOnAll(view, squaresMeeting(view, box))).filter((crown) => boxesMeet(crown.box, box));
+
+// What stands for a large site's crowns when too many are in sight.
+function dotsOf(view) {
+  view.dots ??= rowsOf(view.sample ?? { kind: [] }).map((dot) => Object.assign(dot, { isDot: true, box: [dot.x, dot.y, dot.x, dot.y] }));
+  return view.dots;
+}
+
+// Crowns whose id is or contains a text. A large site is searched only where a whole id leads, or in its index.
+let idIndex;
+async function crownsWithId(text, most) {
+  const wanted = text.toLowerCase(), fits = (id) => String(id).toLowerCase().includes(wanted), found = [];
+  const [x, y] = text.match(/^T\d+_(-?\d+)_(-?\d+)/i)?.slice(1).map((decimetres) => decimetres / 10) ?? [];
+  const indexed = new Set((await (idIndex ??= loadTile("ids"))).filter(({ ids }) => ids.some(fits)).map(({ square }) => square));
+  for (const view of data.views) {
+    for (const square of view.squares.filter(({ name, box, parts }) => parts || indexed.has(name) || boxHolds(box, x, y))) {
+      found.push(...(await crownsOn(view, square)).filter(({ id }) => fits(id)));
+      if (found.length > 100 * most) break;
+    }
+  }
+  return found.sort((a, b) => String(a.id).length - String(b.id).length).slice(0, most);
+}
