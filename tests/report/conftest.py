@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+import crownmap
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -34,3 +36,11 @@ def visit(browser):
     yield lambda path, fragment="": page.goto(path.as_uri() + fragment) and page
     page.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def run(small, tmp_path_factory):
+    """The small stand's run folder."""
+    out = tmp_path_factory.mktemp("run")
+    crownmap.map_trees(small.folder, out, outlines=True)
+    return out

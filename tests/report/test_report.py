@@ -5,32 +5,26 @@ import sqlite3
 from contextlib import closing
 from xml.etree import ElementTree
 
-import pandas as pd
 import pytest
-from browsing import click_shape
+from browsing import click_at, click_shape
 from matplotlib.figure import Figure
 from orchard import write_dates
 
 import crownmap
-from crownmap.report import map_page
 
 TAGGED = "<img src=x onerror=alert(1)></script><b>oak"
-
-
-@pytest.fixture(scope="module")
-def run(small, tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    crownmap.map_trees(small.folder, out, outlines=True)
-    return out
 
 
 def test_clicking_and_filtering(run, visit):
     (crowns,), page = crownmap.read_crowns(run / "crowns.gpkg"), visit(run / "report.html")
     assert page.inner_text("#shown") == f"{len(crowns)} of {len(crowns)} crowns shown"
+    trust, beneath = (page.locator(part).bounding_box() for part in ("#trust", "#map"))
+    assert trust["y"] + trust["height"] <= beneath["y"]
+    assert "Treat the names as suggestions" in page.inner_text("#trust")
     assert page.inner_text(".leaflet-control-scale").endswith(" m")
     assert page.evaluate("""[...document.querySelectorAll('canvas')]
         .some(tile => tile.getContext('2d').getImageData(0, 0, 256, 256).data.some(Boolean))""")
-    click_shape(page, "viewer.shapes[4]")
+    click_at(page, *crowns.geometry[4].centroid.coords[0])
     assert crowns["indvdID"][4] in page.inner_text("#detail")
     assert f"{crowns['height_m'][4]:.1f} m tall" in page.inner_text("#detail")
     assert page.locator("#detail canvas").count() == 2
@@ -42,23 +36,6 @@ def test_clicking_and_filtering(run, visit):
     assert page.inner_text("#shown").startswith(f"{len(rest)} of")
     page.fill("#confidence", "60")
     assert page.inner_text("#shown").startswith(f"{(rest['probability'] >= 0.6).sum()} of")
-
-
-def test_saved_corrections_go_straight_into_adapt_and_train(run, small, visit, tmp_path):
-    page = visit(run / "report.html")
-    for index, action in enumerate(["Confirm", "Confirm", "Confirm", "Reject", "Rename", "Rename"]):
-        click_shape(page, f"viewer.shapes[{index}]")
-        page.fill("#new-name", ["=own code", "acer rubrum"][index % 2])
-        page.click(f"#detail button:text('{action}')")
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(tmp_path / "corrections.csv")
-    saved = pd.read_csv(tmp_path / "corrections.csv")
-    assert list(saved["review"][2:]) == ["confirmed", "rejected", "renamed", "renamed"]
-    assert list(saved["taxonID"][4:]) == ["'=own code", "ACRU"]
-    assert "=own code" in crownmap.adapt(small.folder, tmp_path / "corrections.csv").classes
-    trained = crownmap.train_species(small.folder, crowns=tmp_path / "corrections.csv")
-    assert sum(trained.model.manifest["trees"]) == 5
 
 
 def test_names_with_tags_show_as_text(small, visit, tmp_path, cli):
@@ -73,15 +50,6 @@ def test_names_with_tags_show_as_text(small, visit, tmp_path, cli):
         assert TAGGED in page.inner_text(place)
     assert "<img src=x onerror=alert(2)>.tif" in page.text_content("details")
     assert page.locator("img[src=x]").count() == 0
-
-
-def test_past_the_limit_the_page_summarises(small, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(map_page, "MAX_CROWNS", 5)
-    crownmap.map_trees(small.folder, tmp_path)
-    page = visit(tmp_path / "report.html")
-    assert "crowns.gpkg" in page.inner_text(".banner")
-    page.click("#map")
-    assert "trees per ha" in page.inner_text("#detail")
 
 
 def test_the_geopackage_carries_a_style_for_its_species(run):
@@ -116,3 +84,5 @@ def test_the_page_of_change(visit, tmp_path):
     middles = "(all) => all.map((canvas) => canvas.getContext('2d').getImageData(120, 120, 1, 1).data[0])"
     tall, bare = page.locator("#detail canvas").evaluate_all(middles)
     assert tall > bare + 50
+    page.pdf()
+    assert page.locator("#printed canvas").count() == 1

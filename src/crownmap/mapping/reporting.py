@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
 
 from crownmap.base.errors import collected_warnings
-from crownmap.base.files import PathLike, atomic, check_suffix
+from crownmap.base.files import PathLike, check_suffix
 from crownmap.classify.classifier import Classifier
 from crownmap.classify.features import CONTEXT_M, feature_table
 from crownmap.classify.methods import load_classifier
 from crownmap.crowns.columns import ID, conformed, our_columns
 from crownmap.crowns.corrections import read_corrections
 from crownmap.crowns.probabilities import read_probabilities
+from crownmap.crowns.table import rows_of
 from crownmap.engine.engine import Engine, open_engine
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.allometry import load_allometry
@@ -23,13 +25,15 @@ from crownmap.mapping.correcting import corrected_crowns
 from crownmap.mapping.cover import MeasureGround
 from crownmap.mapping.feature_steps import MeasureTops, ReadFeatures
 from crownmap.mapping.next_commands import as_path, next_commands
+from crownmap.mapping.page_files import staged_page
 from crownmap.mapping.pictures import Views
 from crownmap.mapping.placing import Crowns, as_crown_tables, place_crowns
 from crownmap.mapping.planning import CROWN_TILE_M, Placed, crown_tiles, ground_tiles
 from crownmap.mapping.run_record import now
 from crownmap.mapping.sizing import sizings_of
 from crownmap.mapping.summary import Stand
-from crownmap.report.map_page import MAX_CROWNS, MapPage, Provenance, StandFacts
+from crownmap.report.crown_squares import MAX_CROWNS
+from crownmap.report.map_page import MapPage, Provenance, StandFacts
 from crownmap.scene.opening import Inputs, as_scenes
 
 
@@ -45,6 +49,7 @@ def write_report(
     """Draw crowns over their imagery. `model` supplies species names and typical spectra.
 
     `corrections` is the file that a report saved. The page shows the crowns with them, and `crowns` stays as it is.
+    Past 25,000 crowns or 4 km², a folder of tiles is written beside the page, named as it is with `_tiles`.
     """
     check_suffix(out, ".html")
     with collected_warnings() as warnings:
@@ -56,24 +61,24 @@ def write_report(
         options = {"--crowns": crowns, "--probabilities": probabilities, "--model": model, "--out": out}
         options = {flag: as_path(value) for flag, value in options.items()}
         commands = next_commands("report", inputs, options, adaptable=classifier.adaptable)
-        with open_engine(scenes) as engine:
+        with open_engine(scenes) as engine, staged_page(Path(out)) as scratch:
             if edits:
                 placed, chances, names, outcome = engine.despite_damage(
                     lambda: corrected_crowns(edits, engine, placed, chances, names)
                 )
-            page = MapPage(names, classifier.typical_reflectance())
+            page = MapPage(scratch, names, classifier.typical_reflectance())
             views, stand = engine.despite_damage(lambda: _drawn(engine, placed, classifier, chances, page))
             facts = StandFacts(stand.figures(), stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             sites, damaged = sorted({scene.site for scene in scenes}), [str(error.path) for error in engine.damaged]
             made = Provenance(now(), sites, list(map(str, scenes.paths)), warnings, damaged_files=damaged)
             made = replace(made, commands=commands)
             made = replace(made, findings=[outcome.in_words()], corrections=outcome.rows()) if outcome else made
-            with atomic(out) as scratch:
-                page.write(scratch, views.all, views.pictures(engine), facts, made)
+            page.add_pieces(views.pieces(engine))
+            page.write(views.all, views.pictures(engine), facts, made)
 
 
 def _own_names(placed: Placed) -> dict[str, str]:
-    names = pd.concat(pd.DataFrame(own) for _, own in placed).reindex(columns=["taxonID", "scientificName"]).dropna()
+    names = rows_of(own for _, own in placed).reindex(columns=["taxonID", "scientificName"]).dropna()
     return dict(names[names["scientificName"] != ""].to_numpy())
 
 
@@ -85,14 +90,15 @@ def _drawn(
     align_sensors(engine, None)
     placed = [(engine.now(scene), own) for scene, own in placed if len(own) and engine.now(scene).sources]
     tiles, under_crowns = ground_tiles(engine.scenes, CROWN_TILE_M, 0), crown_tiles(placed, CROWN_TILE_M, CONTEXT_M)
-    views, ground, stand = Views(engine.scenes, tiles), MeasureGround(), Stand()
+    views, ground, stand = Views(engine.scenes, tiles, tiled=True), MeasureGround(), Stand()
     engine.complete([ground, views.step], tiles)
     heights, reflectance = _under(engine, under_crowns, classifier, sum(len(own) for _, own in placed) <= MAX_CROWNS)
     for part in (part for tile in tiles for part in engine.result(ground, tile)):
         stand.add_ground(part)
     sizings = sizings_of(load_allometry(), engine.scenes)
     for scene, own in placed:
-        page.add(views.of(scene), own, chances, reflectance)
+        for start in range(0, len(own), MAX_CROWNS):
+            page.add(views.of(scene), own.iloc[start : start + MAX_CROWNS], chances, reflectance)
         stand.add_crowns(own, heights.reindex(own[ID]).isna().to_numpy())
         if "dbh_cm" in our_columns(own):  # which allometry sized them is unknown, so the bundled one's error serves
             whole = own.drop_duplicates(ID)

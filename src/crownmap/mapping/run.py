@@ -232,7 +232,7 @@ def _one_pass(
     corrections: Corrections | None,
 ) -> Mapped:
     tiles = crowns.tiles(engine, folder.zones, buffer=CROWN_REACH_M + CONTEXT_M, all_sensors=True)
-    views, exports = Views(engine.scenes, tiles), folder.exports
+    views, exports = Views(engine.scenes, tiles, tiled=True), folder.exports
     more: list[Step] = [MeasureGround(exports.min_height), views.step, *exports.steps]
     sites = name_sites(engine, tiles, folder.settings, crowns, more)
     corrected = CorrectedRun.of(corrections, tiles, crowns, sites) if corrections else None

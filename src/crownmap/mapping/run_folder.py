@@ -105,8 +105,8 @@ class RunFolder:
         names = {code: name for naming in namings.values() for code, name in naming.scientific_names.items()}
         names |= mapped.corrected.names.scientific_names if mapped.corrected else {}
         spectra = pd.concat([pd.DataFrame(), *(naming.typical_reflectance() for naming in namings.values())])
-        page = MapPage(names, spectra[~spectra.index.duplicated()])
         with staged(self.path) as scratch:
+            page = MapPage(scratch / "report.html", names, spectra[~spectra.index.duplicated()])
             tallies = self.exports.tallies(mapped.tiles)
             first_ids = _write_trees(mapped, scratch / self.crowns_file, summary, page, tallies, self.exports)
             if (sums := summary.whole.sums) is not None and sums["unmeasured"]:
@@ -122,9 +122,8 @@ class RunFolder:
                 summary.write_zones(scratch / "aoi.csv")
             facts = StandFacts(record.summary, stand.taxa(), stand.height_histogram(), stand.diameter_histogram())
             pictures = mapped.views.pictures(mapped.engine)
-            page.write(
-                scratch / "report.html", mapped.views.all, pictures, facts, _provenance(record, mapped, self.commands)
-            )
+            page.add_pieces(mapped.views.pieces(mapped.engine))
+            page.write(mapped.views.all, pictures, facts, _provenance(record, mapped, self.commands))
             self.exports.write_points(mapped.engine, mapped.tiles, partial(_numbered, mapped, first_ids), scratch)
             earlier = Earlier.of(self.path)
             outputs = {name: file_hash(self.path / name) for name in earlier.intact.intersection(self._spared)}

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from crownmap.base.crs import crs_of
+from crownmap.report.crown_columns import rings_of
+from crownmap.report.crown_squares import MAX_CROWNS
 from crownmap.report.html import write_page
-from crownmap.report.map_page import MAX_CROWNS, MAX_VIEWS, Provenance, rings_of
+from crownmap.report.map_page import MAX_VIEWS, Provenance
 from crownmap.report.palette import REST
 from crownmap.report.pictures import LAYERS, MAX_PICTURED_KM2, View
 from crownmap.scene.grid import overlap

@@ -1,6 +1,6 @@
 """The data behind report.html."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -173,22 +173,21 @@ def _plots(view: View) -> list[dict[str, Any]]:
         {"name": name, "bounds": part}
         for source, extent in zip(scene.sources, scene.extents.tolist())
         if source.sensor == scene.sensors[0] and (part := overlap(tuple(extent), view.bounds))
-        for name in (source.path.stem, *getattr(source, "copies", ()))
+        for name in (source.path.stem, *source.copies)
     ]
     return plots if len(plots) > 1 else [{"name": scene.name, "bounds": view.bounds}]
 
 
 def _offered_names() -> list[list[Any]]:
-    """Each bundled taxon's code, name, common names, synonyms, and whether it is a conifer."""
+    """Each bundled taxon's code, name, common names (the usual one first), synonyms, and whether it is a conifer."""
     known, common, synonyms = taxonomy(), defaultdict(list), defaultdict(list)
     for spelling, taxa in known.by_common_name.items():
         for taxon in taxa:
-            common[taxon.name].append(spelling)
+            common[taxon.name].insert(int(spelling != taxon.common_name), spelling)
     for spelling, taxon in known.by_name.items():
         synonyms[taxon.name] += [spelling] * (spelling != taxon.name)
+    accepted = (own for name, own in known.by_name.items() if name == own.name)
     return [
-        [own.code, name, "|".join(dict.fromkeys([own.common_name, *common[name]])), "|".join(synonyms[name])]
-        + [int(own.leaf_type == CONIFER)]
-        for name, own in known.by_name.items()
-        if name == own.name
+        [own.code, own.name, "|".join(common[own.name]), "|".join(synonyms[own.name]), int(own.leaf_type == CONIFER)]
+        for own in accepted
     ]

@@ -53,7 +53,13 @@ def _cut(level: Picture) -> Iterator[dict[str, Any]]:
         part = overlap(bounds, (x * side, y * side, (x + 1) * side, (y + 1) * side))
         if part and (pixels := level.within(part))[..., 3].any():
             zoom = -round(math.log2(level.grid.resolution))
-            yield {"zoom": zoom, "x": x, "y": -y - 1, "bounds": list(map(float, part)), "url": data_url(pixels, _QUALITY)}
+            yield {
+                "zoom": zoom,
+                "x": x,
+                "y": -y - 1,
+                "bounds": list(map(float, part)),
+                "url": data_url(pixels, _QUALITY),
+            }
 
 
 def _halved(level: Picture) -> Picture:

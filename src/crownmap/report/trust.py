@@ -40,7 +40,9 @@ class Trust:
         shares = [f"{self.ranks[rank] / total:.0%} {how}" for rank, how in _NAMED.items() if self.ranks[rank]]
         detail = f"Named: {', '.join(shares)}. The model expects {self.expected_right / total:.0%} to be right"
         if new := [site for site, departure in departures.items() if departure]:
-            verdict = f"Treat the names as suggestions: {some(new)} {'is' if len(new) == 1 else 'are'} new to the model."
+            verdict = (
+                f"Treat the names as suggestions: {some(new)} {'is' if len(new) == 1 else 'are'} new to the model."
+            )
             return {"level": "new", "verdict": verdict, "detail": f"{detail}, which may be too hopeful here."}
         if departures:
             verdict = "The names come from a model that was trained on data like these."

@@ -2,6 +2,8 @@
 "use strict";
 const COLUMNS = ["indvdID", "taxonID", "scientificName", "review", "epsg", "WKT", "plantStatus", "plot", "mapped_WKT"];
 const REVIEWS = ["rejected", "drawn", "renamed", "confirmed", "resized", "marked", "kept", "checked"];
+const TYPED_REVIEWS = new Map([["not a tree", "rejected"], ["dead", "marked"]]); // as one might write in a spreadsheet
+const STATUSES = new Map([["dead", "Dead"], ["live", "Live"], ["alive", "Live"]]);
 const SAME_CROWN_IOU = 0.4;
 const FORMULA = /^[=+\-@\t\r]/;
 
@@ -62,15 +64,16 @@ function readCorrections(text) {
     if (line <= first || isHeader(cells) || !cells.some((cell) => cell.trim())) return [];
     const value = (name) => (cells[header.indexOf(name.toLowerCase())] ?? "").trim().replace(/^'(?=[=+\-@])/, "");
     const row = Object.fromEntries(COLUMNS.map((name) => [name, value(name)]));
-    row.review = row.review.toLowerCase();
-    row.plantStatus = row.plantStatus.toLowerCase().replace(/^./, (letter) => letter.toUpperCase());
+    const typed = row.review.toLowerCase(), isNamed = row.taxonID || row.scientificName;
+    row.plantStatus = typed === "dead" ? "Dead" : STATUSES.get(row.plantStatus.toLowerCase()) ?? row.plantStatus;
+    row.review = TYPED_REVIEWS.get(typed) ?? (typed || (isNamed ? "renamed" : row.plantStatus && "marked"));
     row.epsg = row.epsg.replace(/^EPSG:|[.,]0+$/gi, "");
     const fault = [
       !REVIEWS.includes(row.review) && `the review “${row.review}”, which is none of ${REVIEWS.join(", ")}`,
       !(pointsOf(row.WKT) && pointsOf(row.mapped_WKT || row.WKT)) && "no whole polygon in WKT",
       !["", "Dead", "Live"].includes(row.plantStatus) && `the plantStatus “${row.plantStatus}”, which is neither Dead nor Live`,
       !/^\d*$/.test(row.epsg) && `the epsg “${row.epsg}”, which is no code`,
-      ["renamed", "confirmed"].includes(row.review) && !(row.taxonID || row.scientificName) && `the review ${row.review} but no name`,
+      ["renamed", "confirmed"].includes(row.review) && !isNamed && `the review ${row.review} but no name`,
       (row.taxonID + row.scientificName).includes("\ufffd") && "letters that are not UTF-8",
     ].find(Boolean);
     if (fault) throw new Error(`row ${line + 1} has ${fault}. Mend it and load the file again`);

@@ -1,6 +1,6 @@
 // The card that opens when a crown is clicked.
 "use strict";
-const SENSOR_NAMES = { hsi: "spectrum", rgb: "picture", chm: "height", las: "points" };
+const SENSOR_NAMES = { hsi: "spectra", rgb: "RGB", chm: "height", las: "points" };
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 function spectrumChart(own, typical, name) {
@@ -51,7 +51,7 @@ function crownCard(viewer, shape) {
     isModels && shape.conifer != null && `${percent(shape.conifer)} chance conifer`,
     !status && shape.dead != null && `${percent(shape.dead)} chance dead`,
     isModels && shape.set && counted(shape.set, "plausible taxon", "plausible taxa"),
-    isModels ? shape.sensors && `From its ${shape.sensors.split("|").map((sensor) => SENSOR_NAMES[sensor] ?? sensor).join(", ")}` : "Named by you",
+    isModels ? shape.sensors && `From ${shape.sensors.split("|").map((sensor) => SENSOR_NAMES[sensor] ?? sensor).join(", ")}` : "Named by you",
   ];
   const compared = [data.taxa.find(({ code }) => code === taxon?.code), ...likeliestOf(shape).map(([own]) => own)].find((own) => own?.typical);
   return [

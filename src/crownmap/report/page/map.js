@@ -3,12 +3,12 @@
 const CLOSE_ZOOM = 4; // 16 pixels a metre, at which a tree that was sought is shown
 const ADDRESS_DELAY_MS = 150; // browsers limit how often an address may change
 
-// Every plot by its name. Where plots adjoin there is an entry for them all, which comes first on a page of one site.
+// Every plot by its name, after an entry for the whole of each large or only scene that is made of several.
 const plots = data.views.flatMap((view) => view.plots.map((plot) => ({ ...plot, view })));
 plots.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-for (const view of data.views.filter((own) => own.plots.some(({ bounds }) => iouOf(bounds, own.bounds) < 0.9))) {
-  const whole = { name: data.views.length > 1 ? `${view.name} and its neighbours` : "All", bounds: view.bounds, view };
-  plots[data.views.length > 1 ? "push" : "unshift"](whole);
+const wholes = data.views.filter((view) => view.plots.some(({ bounds }) => iouOf(bounds, view.bounds) < 0.9));
+for (const view of wholes.filter(({ bounds }) => data.views.length === 1 || boxArea(bounds) > CHECKED_AT_ONCE_M2).reverse()) {
+  plots.unshift({ name: data.views.length > 1 ? `All around ${view.name}` : "All", bounds: view.bounds, view });
 }
 const timesNamed = new Map();
 for (const plot of plots) {

@@ -32,10 +32,9 @@ function taxonSpelt(text) {
   return choices.find(({ length }) => length === 1)?.[0];
 }
 
-// A saved or shown name always gives a taxon. Authors may follow a scientific name.
+// A saved or shown name always gives a taxon. Its code counts first, and authors may follow its scientific name.
 function taxonOf(code, name = "") {
-  const binomial = name.split(" ").slice(0, 2).join(" ");
-  const known = taxa.get(name || code) ?? (name ? taxonSpelt(name) ?? taxa.get(binomial) : taxonSpelt(code));
+  const known = taxa.get(code) ?? taxonSpelt(code) ?? taxa.get(name.split(" ").slice(0, 2).join(" ")) ?? taxonSpelt(name);
   return known ?? addTaxon({ ...newTaxon(name || code, code || name), name });
 }
 

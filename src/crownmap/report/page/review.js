@@ -32,7 +32,7 @@ function nameField(shape) {
     else if (text) {
       const name = text[0].toUpperCase() + text.slice(1);
       const add = button(`Add “${name}” as a new species`, () => giveName(shape, addTaxon(newTaxon(name))), { id: "add-name" });
-      offer([element("p", {}, `No one species is called “${text}”. Choose one, or add it.`)], [add]);
+      offer([element("p", {}, `“${text}” is not the name of one known species. Choose one, or add it.`)], [add]);
     }
   };
   field.oninput = () => offer();
@@ -55,13 +55,13 @@ function reviewControls(viewer, shape) {
   const done = edit ? element("p", { className: "done" }, editInWords(edit), " ", reset) : "";
   if (edit?.rejected) return [done];
   const label = shape.labels[0], isDead = label === data.labels.dead;
-  const canConfirm = !edit?.taxon && !crown.yours && !Object.values(data.labels).includes(label);
+  const confirm = () => (isDead ? edits.change(crown, { status: "Dead" }) : giveName(shape, taxonOf(label)));
+  const isSettled = Boolean(isDead ? edit?.status : edit?.taxon || crown.yours);
   const actions = [
-    canConfirm && button("Confirm", () => giveName(shape, taxonOf(label)), { title: `It is ${label}` }),
+    ![data.labels.unnamed, data.labels.other].includes(label) && button("Confirm", confirm, { title: `It is ${label}`, disabled: isSettled }),
     button(isDead ? "Alive" : "Dead", change({ status: isDead ? "Live" : "Dead" })),
-    isDead && !edit?.status && button("Confirm", change({ status: "Dead" }), { title: "It is dead" }),
     showsCrownEdges(crown.view) && button("Resize", () => viewer.toggleResizing(), { ariaPressed: String(viewer.isResizing) }),
     !crown.isDrawn && button("Not a tree", change({ rejected: true })),
   ];
-  return [done, element("div", { className: "actions" }, ...actions.filter(Boolean)), ...nameField(shape)];
+  return [element("div", { className: "actions" }, ...actions.filter(Boolean)), ...nameField(shape), done];
 }

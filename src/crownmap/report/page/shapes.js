@@ -44,20 +44,23 @@ function tracePath(context, points, { box, scale }) {
 
 function paintShapes(context, shapes, frame) {
   const { scale } = frame, near = grownBox(frame.box, 3 / scale);
-  context.lineWidth = Math.min(Math.max(scale / 4, 0.7), 2.2);
+  const lineWidth = Math.min(Math.max(scale / 4, 0.7), 2.2);
   for (const { box, points, style } of shapes) {
     if (!style || !boxesMeet(box, near)) continue;
     if (style.dot) {
       context.beginPath();
       context.arc((box[0] - frame.box[0]) * scale, (frame.box[3] - box[1]) * scale, style.dot, 0, 2 * Math.PI);
     } else tracePath(context, points, frame);
-    context.strokeStyle = context.fillStyle = style.colour;
+    context.fillStyle = style.colour;
     // Far out, crowns are too small for outlines to carry their colour.
     context.globalAlpha = scale < 2 && !style.hollow ? Math.max(style.fill, 0.55) : style.fill;
     context.fill();
     context.globalAlpha = 1;
     context.setLineDash(style.dashed ? [6, 4] : []);
-    if (style.fill < 0.5) context.stroke();
+    if (style.fill >= 0.5) continue;
+    // A dark edge sets yellows and greens off from the leaves.
+    if (scale >= 8) Object.assign(context, { strokeStyle: "#0007", lineWidth: lineWidth + 2 }).stroke();
+    Object.assign(context, { strokeStyle: style.colour, lineWidth }).stroke();
   }
   context.setLineDash([]);
 }

@@ -46,7 +46,9 @@ class Viewer {
 
   fit(box) {
     this.map.invalidateSize({ pan: false });
-    this.map.fitBounds(latLngBounds(box), { animate: false });
+    // Where the map is wider than the box needs, the card gets that room.
+    const size = this.map.getSize(), spare = size.x - (size.y * (box[2] - box[0])) / (box[3] - box[1]);
+    this.map.fitBounds(latLngBounds(box), { animate: false, paddingBottomRight: [Math.min(Math.max(spare, 0), CARD_WIDTH), 0] });
   }
 
   showPictures() {
