@@ -27,6 +27,7 @@ def browser():
 def visit(browser):
     """Open a file. By the test's end there must have been no error, dialog or request."""
     page, faults = browser.new_page(viewport={"width": 1300, "height": 850}, offline=True), []
+    page.set_default_timeout(20_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))

@@ -13,6 +13,7 @@ from helpers import write_raster
 from rasterio.transform import from_origin
 
 import crownmap
+from crownmap.mapping.reporting import write_report
 
 WEST, SOUTH = 500_000, 4_000_000
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -29,7 +30,7 @@ def mapped(tmp_path_factory):
     columns = {"indvdID": list("abcd"), "taxonID": "PIPA2", "scientificName": PINE, "probability": 0.5}
     crowns = gpd.GeoDataFrame(columns | {"genus": "Pinus"}, geometry=boxes, crs=32617)
     crownmap.write_crowns(crowns, folder / "crowns.gpkg")
-    crownmap.write_report(folder / "plot.tif", folder / "crowns.gpkg", folder / "report.html")
+    write_report(folder / "plot.tif", folder / "crowns.gpkg", folder / "report.html")
     return folder
 
 
@@ -195,7 +196,7 @@ def test_saved_corrections_go_straight_into_adapt_and_train(run, small, visit, t
 
 
 def test_without_a_picture_or_heights_nothing_can_be_drawn(small, visit, tmp_path):
-    crownmap.write_report(small.files["hsi"], small.truth, tmp_path / "report.html")
+    write_report(small.files["hsi"], small.truth, tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
     click_shape(page, "viewer.shapes[0]")
     assert page.is_visible("#new-name")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import pairwise
 
 import geopandas as gpd
 import numpy as np
@@ -13,8 +14,8 @@ from helpers import write_raster
 from PIL import Image
 from rasterio.transform import from_origin
 
-import crownmap
 from crownmap.flora.taxa import taxonomy
+from crownmap.mapping.reporting import write_report
 from crownmap.report.crown_columns import facts_of
 from crownmap.report.trust import Trust
 
@@ -43,7 +44,7 @@ def report(tmp_path_factory):
         "probability": [0.3, 0.6, 0.9] * 10 + [0.3, 0.9],
     }
     crowns = gpd.GeoDataFrame(columns, geometry=shapes, crs=32617)
-    crownmap.write_report(folder, crowns.set_geometry(crowns.translate(WEST, SOUTH)), folder / "report.html")
+    write_report(folder, crowns.set_geometry(crowns.translate(WEST, SOUTH)), folder / "report.html")
     return folder / "report.html"
 
 
@@ -140,7 +141,7 @@ def test_print_has_the_map_and_no_controls(report, visit):
     boxes = [page.locator(part).bounding_box() for part in ("#printed canvas", "#legend", ".figures")]
     assert boxes[0]["width"] > 600
     assert all(box["x"] + box["width"] <= 690 for box in boxes)
-    assert all(one["y"] + one["height"] <= other["y"] for one, other in zip(boxes, boxes[1:]))
+    assert all(one["y"] + one["height"] <= other["y"] for one, other in pairwise(boxes))
     assert not any(map(page.is_visible, ["#map", "#view", "#search", "#corrections"]))
 
 

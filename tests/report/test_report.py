@@ -20,7 +20,7 @@ def test_clicking_and_filtering(run, visit):
     assert page.inner_text("#shown") == f"{len(crowns)} of {len(crowns)} crowns shown"
     trust, beneath = (page.locator(part).bounding_box() for part in ("#trust", "#map"))
     assert trust["y"] + trust["height"] <= beneath["y"]
-    assert "Treat the names as suggestions" in page.inner_text("#trust")
+    assert "% to species" in page.inner_text("#trust")
     assert page.inner_text(".leaflet-control-scale").endswith(" m")
     assert page.evaluate("""[...document.querySelectorAll('canvas')]
         .some(tile => tile.getContext('2d').getImageData(0, 0, 256, 256).data.some(Boolean))""")

@@ -10,6 +10,7 @@ from PIL import Image
 from rasterio.transform import from_origin
 
 import crownmap
+from crownmap.mapping.reporting import write_report
 from crownmap.report import crown_squares, map_page, pictures, pyramid
 
 WEST, SOUTH = 500_000, 4_000_000
@@ -31,20 +32,20 @@ def lowered(monkeypatch):
 @pytest.fixture
 def site(large, tmp_path, lowered):
     """The large stand's trees on a picture that is redder to the east and greener to the north."""
-    lowered(300)
+    lowered(100)
     x, y = np.meshgrid(np.arange(480), np.arange(480)[::-1])
     pixels = np.stack([x // 2, y // 2, np.full_like(x, 90)]).astype(np.uint8)
     image = write_raster(tmp_path / "site.tif", pixels, from_origin(WEST, SOUTH + 120, 0.25, 0.25))
     trees = large.stand.trees.assign(indvdID=[f"own-{number}" for number in range(len(large.stand.trees))])
-    crownmap.write_report(image, trees, tmp_path / "my #1.html")
+    write_report(image, trees, tmp_path / "my #1.html")
     return image, trees, tmp_path / "my #1.html"
 
 
 def test_any_tree_is_reached_and_corrected(site, visit, tmp_path):
     _, trees, report = site
-    page = visit(report)
+    page = visit(report, f"#plot=site&x={WEST + 60}&y={SOUTH + 60}&zoom=1")
     page.wait_for_selector("#dots:visible")
-    assert sum(legend(page).values()) == len(trees) > page.evaluate("viewer.shapes.length") == 300
+    assert sum(legend(page).values()) == len(trees) > page.evaluate("viewer.shapes.length") == 100
     search(page, f"own-{len(trees) - 1}")
     page.wait_for_selector(f"#detail:has-text('own-{len(trees) - 1}')")
     rename(page, "Ginkgo biloba")
@@ -59,13 +60,13 @@ def test_any_tree_is_reached_and_corrected(site, visit, tmp_path):
     assert saved_rows(page, tmp_path / "saved.csv")["indvdID"][0] == f"own-{len(trees) - 1}"
 
 
-@pytest.mark.parametrize("zoom", [3, 0])
+@pytest.mark.parametrize("zoom", [2.4, 0])
 def test_the_saved_picture_has_the_tiles_where_they_belong(site, visit, tmp_path, zoom):
     page = visit(site[2], f"#plot=site&x={WEST + 60}&y={SOUTH + 60}&zoom={zoom}&only=nothing")
     page.wait_for_function("() => viewer.pictures.getLayers().at(-1).isLoading() === false")
     page.evaluate("() => { viewer.pictures.removeLayer(viewer.pictures.getLayers()[0]) }")  # the overview
     west, south, east, north = np.subtract(page.evaluate("snapshotFrame(viewer).box"), (WEST, SOUTH) * 2)
-    pixels = np.array(Image.open(download(page, "#save-picture", tmp_path / "view.png")))
+    pixels = np.array(Image.open(download(page, "#save-picture", tmp_path / "view.png")), int)
     scale = 2400 / max(east - west, north - south)
     for x, y in [(20, 95), (100, 95), (100, 30), (64, 64), (32, 64)]:  # the last two are corners of tiles
         assert pixels[int((north - y) * scale), int((x - west) * scale), :3] == pytest.approx([2 * x, 2 * y, 90], abs=6)
@@ -74,22 +75,22 @@ def test_the_saved_picture_has_the_tiles_where_they_belong(site, visit, tmp_path
 def test_stale_tiles_go_and_a_users_files_stay(site, tmp_path, monkeypatch):
     image, trees, report = site
     tiles = tmp_path / "my #1_tiles"
-    crownmap.write_report(image, trees.iloc[:10], report)
+    write_report(image, trees.iloc[:10], report)
     assert {file.name.partition("_")[0] for file in tiles.iterdir()} == {"rgb", "tiles.json"}
     (tiles / "ids.js").write_text("mine")
     page = report.read_bytes()
     with pytest.raises(crownmap.CrownmapError, match=r"ids\.js was not written by a run"):
-        crownmap.write_report(image, trees, report)
+        write_report(image, trees, report)
     assert report.read_bytes() == page
     monkeypatch.undo()
-    crownmap.write_report(image, trees, report)
+    write_report(image, trees, report)
     assert [file.read_text() for file in tiles.iterdir()] == ["mine"]
 
 
 def test_tiles_of_another_page_are_not_shown(site, visit, tmp_path):
     image, trees, report = site
     shutil.copy(report, tmp_path / "earlier.html")
-    crownmap.write_report(image, trees, report)
+    write_report(image, trees, report)
     page = visit(tmp_path / "earlier.html", f"#plot=site&x={WEST + 60}&y={SOUTH + 60}&zoom=5")
     page.wait_for_selector("#tiles-amiss:visible")
     assert page.evaluate("viewer.shapes.length") == 0

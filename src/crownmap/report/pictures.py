@@ -34,7 +34,7 @@ def picture(scene: Scene, layer: str, grid: Grid) -> np.ndarray:
         channels = scene.read_rgb(grid)
     elif layer == "false":
         stretch = np.array([0.55, 0.2, 0.2], np.float32)[:, None, None]
-        channels = (scene.read_reflectance(grid, (830, 660, 550)).clip(0) / stretch) ** 0.7
+        channels = (scene.read_reflectance(grid, (830, 660, 550), nearest=True).clip(0) / stretch) ** 0.7
     else:
         # Grey leaves colour to the crowns.
         channels = np.repeat(0.12 + 0.88 * (scene.read_height(grid)[None] / TALLEST_SHADE_M) ** 0.8, 3, axis=0)

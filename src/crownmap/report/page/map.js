@@ -1,6 +1,7 @@
 // The tree map. Its coordinates are those of the crown file.
 "use strict";
 const CLOSE_ZOOM = 4; // 16 pixels a metre, at which a tree that was sought is shown
+const CROWNS_ZOOM = 2; // 4 pixels a metre, from which every crown is drawn
 const ADDRESS_DELAY_MS = 150; // browsers limit how often an address may change
 
 // Every plot by its name, after an entry for the whole of each large or only scene that is made of several.
@@ -76,7 +77,7 @@ class TreeMap extends Viewer {
     const { view } = this, inSight = boxOfBounds(this.map.getBounds());
     const squares = view.squares.filter(({ box, parts }) => parts || boxesMeet(box, inSight));
     const expected = squares.reduce((sum, { box, count }) => sum + (count * boxArea(sharedBox(box, inSight))) / (boxArea(box) || 1), 0);
-    const showsDots = expected > data.mostCrowns + 1, wanted = showsDots ? "dots" : squares.map(({ name }) => name).join();
+    const showsDots = expected > data.mostCrowns && this.map.getZoom() < CROWNS_ZOOM && "sample" in view, wanted = showsDots ? "dots" : squares.map(({ name }) => name).join();
     if (wanted !== this.squares) {
       this.squares = wanted;
       this.loading = crownsOnAll(view, showsDots ? [] : squares).then((crowns) => {
@@ -107,7 +108,7 @@ class TreeMap extends Viewer {
   }
 
   clicked(place) {
-    if (this.showsDots) this.map.setView(place, 2);
+    if (this.showsDots) this.map.setView(place, CROWNS_ZOOM);
     else super.clicked(place);
   }
 
