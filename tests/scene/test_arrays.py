@@ -18,6 +18,7 @@ def test_a_window_of_reflectance_has_every_band_as_stored(small):
     raster = scene.read("reflectance", bounds=(x + 10, y + 30, x + 15, y + 90))
     assert (len(raster.wavelengths), raster.bounds) == (426, (x + 10, y + 30, x + 15, y + 40))
     np.testing.assert_allclose(raster.values, small.stand.reflectance()[:10, 10:15].transpose(2, 0, 1) / 1e4, atol=1e-5)
+    assert len(scene.read_points(np.array(raster.bounds))) == len(scene.read_points(raster.bounds)) > 0
     assert scene.read("terrain", resolution=4).values.shape == (1, 10, 10)
 
 
@@ -26,6 +27,7 @@ def test_a_window_of_reflectance_has_every_band_as_stored(small):
     [
         ("height", {}, "has no layer 'height'. It has rgb"),
         ("rgb", {"bounds": (0, 0, 1, 1)}, "miss"),
+        ("rgb", {"bounds": (0, 0)}, "four numbers"),
         ("rgb", {"resolution": 0}, "positive"),
         ("rgb", {"resolution": 0.001}, "past the limit"),
     ],

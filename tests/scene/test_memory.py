@@ -97,6 +97,28 @@ def test_masked_values_are_missing(small):
         assert np.isnan(found).mean() == pytest.approx(0.25, abs=0.01)
 
 
+def test_a_masked_picture_keeps_its_saturated_pixels(tmp_path):
+    stored = np.full((3, 40, 40), 100, np.uint8)
+    stored[1, ::3], stored[:, :, :10] = 255, 255
+    path = write_raster(tmp_path / "a.tif", stored, *PLACE, nodata=255)
+    (scene,) = open_scenes(rioxarray.open_rasterio(path, masked=True))
+    np.testing.assert_allclose(scene.read("rgb").values, np.where(np.arange(40) < 10, np.nan, stored / 255), atol=1e-6)
+
+
+def test_bands_may_be_arrays_in_a_list_or_have_wavelengths_for_labels():
+    cube, centres = np.random.default_rng(0).uniform(0, 0.5, (4, 40, 40)), (842.0, 475.0, 668.0, 560.0)
+    labelled = xarray.DataArray(cube, {"band": list(centres), "y": 40.5 - np.arange(40), "x": np.arange(40) + 0.5})
+    for scenes in (open_scenes([(band, *PLACE) for band in cube], bands=centres), open_scenes(labelled)):
+        spectra = scenes[0].read("reflectance")
+        assert spectra.wavelengths == centres
+        np.testing.assert_allclose(spectra.values, cube, atol=1e-6)
+
+
+def test_scenes_do_not_mix_with_files(small):
+    with pytest.raises(CrownmapError, match="Scene is not sensor data"):
+        find_crowns([*open_scenes(small.files["rgb"]), small.files["chm"]])
+
+
 def test_reflectance_keeps_its_wavelengths():
     wavelengths, values = [450, 550, 660, 720, 800, 900], np.linspace(0.1, 0.6, 6)
     cube = np.ones((40, 40, 6), "float32") * values
@@ -228,6 +250,7 @@ def uneven():
         (lambda: xarray.DataArray(np.ones((2, 3, 4, 4)), dims=("time", "band", "y", "x")), "one date"),
         (lambda: laspy.create(), "empty"),
         (lambda: {"rgb": "a.tif"}, "dict is not sensor data"),
+        (lambda: gpd.GeoDataFrame(geometry=[]), "GeoDataFrame is not sensor data"),
     ],
 )
 def test_refusals_name_the_cause_and_leave_nothing(make, message, tmp_path, monkeypatch):

@@ -298,9 +298,36 @@ def test_bad_bands_are_missing_and_never_zero(tmp_path, small, how):
     assert read == pytest.approx([0.3, np.nan, 0.3], nan_ok=True)
 
 
-def test_a_bad_band_list_of_the_wrong_length_is_refused(tmp_path):
-    with pytest.raises(CrownmapError, match="bad band list"):
-        open_scenes(write_envi(tmp_path / "a.dat", counts(FIVE), "bbl = {1, 0}"), bands=FIVE)
+def test_an_envi_header_may_have_capitals(tmp_path):
+    lines = "BBL = {1, 1, 1, 0, 1}", "Reflectance Scale Factor = 20000"
+    (scene,) = open_scenes(write_envi(tmp_path / "a.dat", counts(FIVE, 20_000), *lines), bands=FIVE)
+    np.testing.assert_allclose(scene.read("hsi").values, reflectance(FIVE)[[0, 1, 2, 4]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("bbl = {1, 0}", "bad band list"),
+        ("reflectance scale factor = -1", "--reflectance-scale"),
+        ("reflectance scale factor = nan", "--reflectance-scale"),
+        ("header offset = 512", "shorter than its header says"),
+    ],
+)
+def test_a_wrong_envi_header_is_refused(tmp_path, line, message):
+    header = write_envi(tmp_path / "a.dat", counts(FIVE), line)
+    header.with_suffix(".dat.aux.xml").unlink(missing_ok=True)
+    with pytest.raises(CrownmapError, match=message):
+        open_scenes(header, bands=FIVE)
+
+
+def test_half_a_download_is_called_damaged(tmp_path):
+    header, path = write_envi(tmp_path / "a.dat", counts(FIVE)), write(tmp_path / "b.tif", counts(FIVE))
+    header.with_suffix(".dat").unlink()
+    with pytest.raises(CrownmapError, match="its data file is not beside it"):
+        open_scenes(header)
+    path.write_bytes(path.read_bytes()[:220])
+    with pytest.raises(CrownmapError, match="damaged or cut short"):
+        open_scenes(path)
 
 
 def test_a_cameras_flight_is_mapped_named_and_reopened(small, tmp_path, cli):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from affine import Affine
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from crownmap.scene.scene import Scene
 
 MAX_VALUES = 500_000_000  # 2 GB as float32
+_SENSOR_LAYERS = {"hsi": "reflectance", "chm": "height", "las": "height"}
 _TERRAIN_CELL_M = 1.0
 _AS_STORED_NM = 0.01  # a width under any sensor's, so that no bands are averaged
 
@@ -46,6 +47,7 @@ class Raster:
 
 def read_layer(scene: "Scene", layer: str, resolution: float | None, bounds: Bounds | None) -> Raster:
     """See `Scene.read`."""
+    layer = _SENSOR_LAYERS.get(layer, layer)
     has = {
         "rgb": scene.files("rgb"),
         "near_infrared": scene.has_near_infrared,
@@ -71,10 +73,19 @@ def read_layer(scene: "Scene", layer: str, resolution: float | None, bounds: Bou
     return Raster(values.reshape(-1, *grid.shape), transform, scene.crs, grid.bounds, wavelengths)
 
 
+def as_bounds(given: Any) -> Bounds:
+    """From any four numbers, such as a GeoDataFrame's `total_bounds`."""
+    try:
+        west, south, east, north = map(float, given)
+    except (TypeError, ValueError) as error:
+        raise CrownmapError("Bounds are four numbers: west, south, east and north.") from error
+    return west, south, east, north
+
+
 def _grid(scene: "Scene", layer: str, resolution: float | None, bounds: Bounds | None) -> Grid:
     if resolution is not None and not (math.isfinite(resolution) and resolution > 0):
         raise CrownmapError(f"The resolution must be a positive number of metres, not {resolution}.")
-    within = scene.bounds if bounds is None else len(bounds) == 4 and overlap(tuple(bounds), scene.bounds)  # type: ignore[arg-type]
+    within = scene.bounds if bounds is None else overlap(as_bounds(bounds), scene.bounds)
     if not within:
         raise CrownmapError(f"The bounds {bounds} miss {scene.name}, which has {scene.bounds} in its CRS.")
     if resolution or layer == "terrain":

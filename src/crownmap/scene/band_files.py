@@ -110,7 +110,7 @@ def _families(files: list[RasterSource], roles: Mapping[Path, Role | None]) -> l
     """Among the files on one grid, those that may be one image.
 
     They are those declared as reflectance; or else those that state their band, and those of one folder whose names
-    differ only in a band's name or in a number.
+    differ only in a band's name or in a number; or else all in the order given, if none is like heights.
     """
     if declared := [file for file in files if roles[file.path] == "hsi"]:
         return [declared]
@@ -123,7 +123,8 @@ def _families(files: list[RasterSource], roles: Mapping[Path, Role | None]) -> l
         rest = [re.sub(r"\d+", "", word) for at, word in enumerate(words) if at not in named]
         families[() if isinstance(file.label, float) else (folder, bool(named), *filter(None, rest))].append(file)
     ordered = (sorted(own, key=lambda file: (len(file.path.name), file.path.name)) for own in families.values())
-    return [family for family in ordered if len(family) >= _FEWEST]
+    found = [family for family in ordered if len(family) >= _FEWEST]
+    return found or [files] * (len(files) >= _FEWEST and all(map(_is_unlike_heights, files)))
 
 
 def _image(

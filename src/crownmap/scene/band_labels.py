@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from crownmap.base.errors import CrownmapError
+from crownmap.scene.raster_files import envi_field
 
 Label = float | str | None
 ALPHA, SKIP = "alpha", "skip"
@@ -132,7 +133,7 @@ def interpreted_labels(dataset: Any) -> list[Label]:
 
 def flagged_bad(dataset: Any) -> set[int]:
     """The bands that ENVI's bad band list marks with 0, in a header or as a copy's band items."""
-    listed = re.findall(r"[^\s{},]+", dataset.tags(ns="ENVI").get("bbl", ""))
+    listed = re.findall(r"[^\s{},]+", envi_field(dataset, "bbl"))
     if listed and (len(listed) != dataset.count or None in map(_number, listed)):
         raise CrownmapError(f"its bad band list (bbl) is not a 0 or 1 for each of its {dataset.count} bands. Mend it.")
     flags = listed or [_tag(dataset.tags(band), "bbl") for band in dataset.indexes]

@@ -133,6 +133,8 @@ def _describe(path: Path, role: Role | None, hints: Hints) -> Source:
         source = describe_points(path, hints)
     elif signature == b"\x89HDF":
         source = describe_hdf5(path, hints)
+    elif path.suffix.lower() == ".hdr":
+        raise UnreadableFileError(path, "its data file is not beside it")
     elif path.suffix.lower() in (*_SUFFIXES, *_ENVI_DATA, _ASCII_GRID):
         source = describe_raster(path, role, hints)
     else:

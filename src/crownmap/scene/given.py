@@ -25,7 +25,8 @@ def as_files(given: Given | None) -> list[Path]:
         return as_paths(given)
     if is_in_memory(given):
         return as_files(held_file(given))
-    if isinstance(given, Iterable) and not isinstance(given, Mapping | bytes) and not hasattr(given, "read"):
+    is_file_or_table = hasattr(given, "read") or hasattr(given, "columns")
+    if isinstance(given, Iterable) and not isinstance(given, Mapping | bytes) and not is_file_or_table:
         return [path for own in given for path in as_files(own)]
     raise CrownmapError(
         f"A {type(given).__name__} is not sensor data. Give paths, URLs, open rasterio datasets, DataArrays, "

@@ -148,6 +148,6 @@ def _reflectance(dataset: Any, wavelengths: dict[int, float], alpha: int | None,
     empty = empty_bands(windows, is_data)
     bands = [band for position, band in enumerate(bands) if position not in empty]
     if len(bands) < 3:
-        raise CrownmapError(f"only {len(bands)} of its bands hold reflectance, and 3 are needed. Check their names.")
+        raise CrownmapError(f"only {len(bands)} of its bands hold reflectance, and 3 are needed. Check the export.")
     reading = {"sensor": "hsi", "bands": tuple(bands), "wavelengths": tuple(wavelengths[band] for band in bands)}
     return reading | {"alpha": alpha} | reflectance_scale(dataset, bands, hints)

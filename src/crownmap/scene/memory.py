@@ -208,9 +208,16 @@ def _write_data_array(array: Any, path: Path) -> None:
     if array.ndim > 3:
         raise CrownmapError(f"The DataArray has the dimensions {array.dims}. Select one date, to leave bands, y and x.")
     array = (array if array.ndim == 3 else array.expand_dims(layer)).transpose(..., y, x)
-    _write_pixels(array, profile, path)
+    _write_pixels(_with_saturated(array), profile, path)
     with rasterio.open(path, "r+") as file:
         _describe_bands(array, file)
+
+
+def _with_saturated(array: Any) -> Any:
+    """Masking a nodata of 0 or 255 also masks single bands that reach it. Only all together are missing."""
+    if array.encoding.get("dtype") != "uint8" or (code := array.rio.encoded_nodata) not in (0, 255):
+        return array
+    return array.fillna(code).where(array.notnull().any(array.dims[0]))
 
 
 def _transform_of(array: Any, y: str, x: str) -> Affine:
@@ -240,7 +247,7 @@ def _describe_bands(array: Any, file: Any) -> None:
     file.units = each(attributes.get("units", "")) or [""] * count
     names = labels.tolist() if labels.dtype.kind in "OU" else each(attributes.get("long_name", ""))
     file.descriptions = [str(name or "") for name in names] or [""] * count
-    wavelengths = np.atleast_1d(array.coords.get("wavelength", [])).tolist()
+    wavelengths = np.atleast_1d(array.coords.get("wavelength", labels if labels.dtype.kind == "f" else [])).tolist()
     for band, wavelength in enumerate(wavelengths if len(wavelengths) == count else [], 1):
         file.update_tags(band, wavelength=wavelength)
     for band, flag in enumerate(each(re.findall(r"[\d.]+", str(attributes.get("bbl", "")))), 1):

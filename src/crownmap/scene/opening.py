@@ -134,7 +134,7 @@ def as_scenes(inputs: Inputs, *, join: bool = True, skip_damaged: bool = False) 
         return inputs
     if isinstance(inputs, Scene):
         return Scenes([inputs])
-    if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], Scene):
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(own, Scene) for own in inputs):
         return Scenes(inputs)
     return open_scenes(inputs, join=join, skip_damaged=skip_damaged)
 

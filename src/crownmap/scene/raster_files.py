@@ -55,6 +55,11 @@ def without_alpha_flag(dataset: Any) -> Iterator[Any]:
             yield view
 
 
+def envi_field(dataset: Any, name: str) -> str:
+    """A field of an ENVI header, whose names may be in any case; empty if there is none."""
+    return next((value for key, value in dataset.tags(ns="ENVI").items() if key.lower() == name), "")
+
+
 def sample_windows(dataset: Any, side: int, most: int = 6) -> list[Window]:
     """A lattice of squares of `side` pixels, at most `most` each way."""
     most = min(most, 3) if is_remote(dataset) else most  # each is a download

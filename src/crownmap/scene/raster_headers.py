@@ -12,7 +12,7 @@ from crownmap.base.errors import CrownmapError, UnreadableFileError
 from crownmap.scene.band_labels import stated_labels
 from crownmap.scene.grid import area, enclosing
 from crownmap.scene.images import image_reading
-from crownmap.scene.raster_files import opened, sample_windows, without_codes
+from crownmap.scene.raster_files import envi_field, opened, sample_windows, without_codes
 from crownmap.scene.rasters import RasterSource
 from crownmap.scene.relief import WINDOW_CELLS, Relief
 from crownmap.scene.source import MAX_BANDS, MAX_PIXELS_A_SIDE, ROLE_NAMES, Hints, Role, height_scale
@@ -73,7 +73,8 @@ def describe_raster(path: Path, role: Role | None, hints: Hints) -> RasterSource
 
 
 def _stored_bytes(dataset: Any) -> int:
-    return dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    before = int(offset) if (offset := envi_field(dataset, "header_offset")).isdecimal() else 0
+    return before + dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
 
 
 def _check_band_count(dataset: Any, has_one_band: bool, role: Role | None) -> None:
@@ -87,6 +88,8 @@ def _check_band_count(dataset: Any, has_one_band: bool, role: Role | None) -> No
 
 def _plain_transform(dataset: Any, hints: Hints) -> tuple[float, ...]:
     if not hints.resolution:
+        if dataset.driver == "GTiff":  # one that is cut short loses its place too, and fails here
+            dataset.read(1, window=((0, 1), (0, 1)))
         raise CrownmapError("it has no georeferencing. Give its pixel size in metres with --resolution.")
     return hints.resolution, 0, 0, 0, -hints.resolution, dataset.height * hints.resolution
 

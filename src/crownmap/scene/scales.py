@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from crownmap.base.errors import CrownmapError
 from crownmap.scene.bands import MOST_CAMERA_BANDS
-from crownmap.scene.raster_files import sample_pixels
+from crownmap.scene.raster_files import envi_field, sample_pixels
 from crownmap.scene.rasters import WHITE, RasterSource
 from crownmap.scene.source import Hints, Source
 
@@ -74,12 +75,13 @@ def _stated(dataset: Any, bands: Sequence[int]) -> dict[str, Any]:
     return {"band_scales": scales, "band_offsets": offsets} if set(scales) != {1} or any(offsets) else {}
 
 
-def _envi_divisor(dataset: Any) -> float | None:
-    text = dataset.tags(ns="ENVI").get("reflectance_scale_factor")
-    try:
-        return float(text) if text else None
-    except ValueError as error:
-        raise CrownmapError(f"its reflectance scale factor is '{text}'. State it with --reflectance-scale.") from error
+def _envi_divisor(dataset: Any) -> float:
+    """0 if the header has none."""
+    text = envi_field(dataset, "reflectance_scale_factor")
+    with suppress(ValueError):
+        if 0 <= (divisor := float(text or 0)) < np.inf:
+            return divisor
+    raise CrownmapError(f"its reflectance scale factor is '{text}'. State it with --reflectance-scale.")
 
 
 def guess_note(source: Source) -> tuple[str, ...]:

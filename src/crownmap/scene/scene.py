@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from crownmap.base.crs import Bounds
-from crownmap.scene.arrays import Raster, read_layer
+from crownmap.scene.arrays import Raster, as_bounds, read_layer
 from crownmap.scene.cloud import Cloud, Surface
 from crownmap.scene.composite import Composite
 from crownmap.scene.grid import Grid, grown
@@ -63,7 +63,8 @@ class Scene(Holdings):
         Parameters
         ----------
         layer : {'rgb', 'near_infrared', 'reflectance', 'height', 'terrain'}
-            Colour and reflectance are from 0 to 1; canopy height and the ground's elevation are in metres.
+            Colour and reflectance are from 0 to 1; canopy height and the ground's elevation are in metres. One of
+            the scene's `sensors` stands for its layer.
         resolution : float, optional
             The side of a pixel in metres. By default the layer's own.
         bounds : tuple of float, optional
@@ -131,7 +132,7 @@ class Scene(Holdings):
 
     def read_points(self, bounds: Bounds | None = None) -> np.ndarray:
         """Rows of x, y, height above ground and is-ground, without noise. A point stored twice is given once."""
-        within = bounds or grown(self.bounds, 1e-6)
+        within = grown(self.bounds, 1e-6) if bounds is None else as_bounds(bounds)
         if not self._is_off("las"):
             return self.near(within)._cloud.read_points(within)
         offsets = [offset for offset in self.offsets if "las" in offset.sensors]
