@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo test wheel-check lowest-check
+.PHONY: demo test lint pytest wheel-check lowest-check
 demo: .venv/plain-installed
 	$(BIN)/crownmap demo
 
-test: .venv/dev-installed
+test: lint pytest
+
+lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/dev-installed
 	$(BIN)/pytest
 
 wheel-check: .venv/dev-installed
