@@ -53,6 +53,7 @@ def test_a_workbook_with_a_title_on_its_second_sheet(tmp_path):
         ("name,height,Height\na,1,2", "two columns"),
         ('name,height\n"a,1\nb,2\nc,3\n', "never closed"),
         ("name;height\na;1.200", "line 2.*decimal or thousands"),
+        ("name;height;x;dbh\na;1.200;500000.25;12,5", "line 2.*decimal or thousands"),
         ("name,width\na,1", "needs a header row"),
         ("", "empty"),
     ],

@@ -88,6 +88,11 @@ def test_a_sheet_may_be_filled_in_with_any_names(tmp_path, column):
     assert shares["share"].to_dict() == {"PIPA2": 0.5, "QUAL": 0.25, "ACRU": 0.25}
 
 
+def test_a_sheet_of_no_trees_is_refused(tmp_path):
+    with pytest.raises(CrownmapError, match="lists no trees"):
+        assess(tmp_path, [])
+
+
 def test_a_slip_on_a_sheet_is_refused_but_a_maps_own_codes_are_not(tmp_path):
     with pytest.raises(CrownmapError, match="nearest name is Pinus palustris"):
         assess(tmp_path, ["Pinus palustrus", "QUAL"])

@@ -92,8 +92,11 @@ class Table:
 
     @cached_property
     def _has_decimal_points(self) -> bool:
-        plain = r"-?(?:\d*\.(?:\d\d?|\d{4,})|(?:0|\d{4,})\.\d+)"
-        return any(cells.str.fullmatch(plain).any() for _, cells in self.cells.items())
+        """Whether other numbers show that a point is the decimal sign, and none that a comma is."""
+        plain = r"-?(?:\d*{0}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}){0}\d+)"
+        texts = [self.cells.columns, *(cells for _, cells in self.cells.items())]
+        points, commas = (any(own.str.fullmatch(plain.format(sign)).any() for own in texts) for sign in ("[.]", ","))
+        return points and not commas
 
     def refuse(self, column: str, wrong: pd.Series | np.ndarray, why: str) -> None:
         """Raise for the first row marked wrong, naming its line and value."""

@@ -80,7 +80,7 @@ def _scene_options(
     resolution: Annotated[
         float | None, Option(metavar="METRES", help="Pixel size of images with no coordinates.")
     ] = None,
-    height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, cm or ft.")] = None,
+    height_unit: Annotated[str | None, Option(metavar="UNIT", help="Unit of heights: m, dm, cm, mm or ft.")] = None,
     year: Annotated[int | None, Option(help="The flight's year; files of other years are left out.")] = None,
     site: Annotated[str | None, Option(metavar="NAME", help="Declare all inputs one site.")] = None,
     no_align: Annotated[bool, Option("--no-align", help="Leave sensors where their files put them.")] = False,

@@ -40,7 +40,7 @@ def read_coco(file: Path) -> gpd.GeoDataFrame:
     where, rows, crowds = "its images or categories", [], 0
     try:
         images = {str(own["id"]): (str(own["file_name"]), _stated_shape(own)) for own in content["images"]}
-        labels = {str(own["id"]): str(own["name"]) for own in content.get("categories") or []}
+        labels = {str(own["id"]): str(own["name"] or "") for own in content.get("categories") or []}
         if len(images) < len(content["images"]):
             raise ValueError("two images have one id")
         for number, own in enumerate(content["annotations"], 1):

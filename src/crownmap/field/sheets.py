@@ -20,7 +20,8 @@ _COLUMNS = ["mapped_taxonID", "stratum_size", "taxonID", "scientificName"]
 
 def read_checked_sheet(sheet: PathLike | pd.DataFrame) -> pd.DataFrame:
     """Each tree's `stratum_size`, and its `mapped` and `true` code; or why it is counted `apart`, and no true code."""
-    rows = _rows(sheet)
+    if (rows := _rows(sheet)).empty:
+        raise CrownmapError(f"{name_of(sheet)} lists no trees. Draw a sample with `crownmap field sample`.")
     answers = rows["taxonID"].fillna("").astype(str)
     answers = answers.mask(answers == "", rows["scientificName"].fillna("").astype(str))
     mapped = pd.Series(one_spelling(rows["mapped_taxonID"]), rows.index)
