@@ -104,15 +104,16 @@ def without_sites(stage, name, seed):
     return detector(graph, plots, groups, ("rgb",), stage("other-sites"), steps)
 
 
-def unscored(origins, **settings):
+def start(stage):
     """Everything but OSBS and MLBS, where IDTReeS lies, and YELL and SOAP, on which the recipe was chosen."""
+    origins, steps = [stage(name) for name in SITE_FOLDS], 4600
     groups = [
         *neon_groups(0.63, graph=origins[0].blobs[GRAPH]),
         (drawn("other-sites/boxes/SJER"), 0.03),
         (naip("train"), 0.27),
         (forests(300, 2000), 0.07),
     ]
-    return pretraining(*trained(origins, groups, rate=RATE, **settings), settings["steps"])
+    return pretraining(*trained(origins, groups, steps=steps, rate=RATE, seed=3, cooling=0.75), steps)
 
 
 def everything(origin):
@@ -152,8 +153,7 @@ STAGES = {
     "other-sites": other_sites,
     "without-a": lambda stage: without_sites(stage, "without-a", 1),
     "without-b": lambda stage: without_sites(stage, "without-b", 2),
-    "merged": lambda stage: unscored([stage(name) for name in SITE_FOLDS], steps=4600, seed=3, cooling=0.75),
-    "start": lambda stage: unscored([stage("merged")], steps=11_000, seed=6, cooling=0.95),
+    "start": start,
     "all-sites": all_sites,
     "crowns": crowns,
 }

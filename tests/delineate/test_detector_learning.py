@@ -8,6 +8,7 @@ import torch
 from crownmap.delineate.detector import targets
 from crownmap.delineate.detector.calibration import calibrate, held_out_score, layers_of
 from crownmap.delineate.detector.fitting import PRETRAINED
+from crownmap.delineate.detector.inputs import INDICES
 from crownmap.delineate.detector.labels import Labels, reconciled
 from crownmap.delineate.detector.manifest import Calibration, Manifest
 from crownmap.delineate.detector.network import CrownNetwork
@@ -103,6 +104,17 @@ def test_calibration_follows_the_labels_count_and_size(forests, start):
     assert plain.layers == ("height",)
     assert fewer.threshold > plain.threshold + 0.05
     assert wider.widening / plain.widening == pytest.approx(1.1, abs=0.04)
+
+
+def test_spectra_of_a_few_patches_do_not_take_on_those_patches_way_of_labelling(forests, start):
+    def threshold(labels):
+        one = forests[0]
+        odd = replace(one, labels=labels, spectral=np.zeros((INDICES, *one.heights.shape[1:]), np.float32))
+        fitted = calibrate(start, [replace(one, heights=None) for one in [odd, *forests[1:] * 2]])
+        return next(own.threshold for own in fitted if own.layers == ("colour", "spectral"))
+
+    labels = forests[0].labels
+    assert threshold(labels[np.arange(len(labels)) % 3 == 0]) == pytest.approx(threshold(labels), abs=0.04)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from crownmap.score.matching import MATCH_DISTANCE_M, detections, point_detectio
 TRIAL_PIXELS = 1_500_000  # for each calibration: about a second, and a thousand crowns
 _TYPICAL_PIXEL_M = {"soft": 0.33, "coarse": 0.6}
 _COUNTED_PART = 0.25  # of a crown that a patch's edge cuts: the network boxes about this much or more
+_COLOUR: tuple[tuple[str, ...], str] = (("colour",), "sharp")
 _MIN_MATCHES = 10  # with fewer, a widening would be noise
 _WIDENINGS = (0.85, 1.2)  # beyond these the matches are of other things than the crowns
 _PARTIAL_RECALL = 0.85  # partial labels give no count, so the threshold is where this share of the findable are found
@@ -48,22 +49,31 @@ class _Trial:
 
 
 def calibrate(graph: bytes, examples: Sequence[Example], pixels: int = TRIAL_PIXELS) -> tuple[Calibration, ...]:
-    """A calibration for each set of layers and each sharpness that the patches have, or can be reduced to."""
-    calibrations = []
-    for names, sharpness in _conditions():
-        able = [example for example in examples if set(names) <= set(layer_names(example))]
-        if "colour" in names:
-            native = [example for example in able if inputs.sharpness(example.pixel) == sharpness]
-            able = native or [example for example in able if example.pixel < _TYPICAL_PIXEL_M.get(sharpness, 0)]
-        else:
-            able = [example for example in able if not example.invented_heights]
-        if able:
+    """A calibration for each set of layers and each sharpness that the patches have, or can be reduced to.
+
+    Spectra that only some sharp images have would be fitted to the way that those few were labelled, and count more or
+    fewer trees than colour does on the same ground. They are fitted to colour's count there.
+    """
+    calibrations: dict[tuple[tuple[str, ...], str], Calibration] = {}
+    coloured = _able(examples, *_COLOUR)
+    for names, sharpness in dict.fromkeys([_COLOUR, *_conditions()]):
+        if able := _able(examples, names, sharpness):
             area = sum(math.prod(example.size) / _pixel(names, sharpness) ** 2 for example in able)
             sample = able[:: math.ceil(area / pixels)]
-            trials = [_trial(graph, example, names, sharpness) for example in sample]
-            threshold = _threshold(trials)
-            calibrations.append(Calibration(names, sharpness, threshold, _widening(trials, threshold)))
-    return tuple(calibrations)
+            trials, count = [_trial(graph, example, names, sharpness) for example in sample], None
+            if "spectral" in names and {*map(id, able)} < {*map(id, coloured)}:
+                count = sum(len(_trial(graph, one, *_COLOUR, calibrations[_COLOUR]).boxes) for one in sample)
+            threshold = _threshold(trials, count)
+            calibrations[names, sharpness] = Calibration(names, sharpness, threshold, _widening(trials, threshold))
+    return tuple(calibrations[condition] for condition in _conditions() if condition in calibrations)
+
+
+def _able(examples: Sequence[Example], names: tuple[str, ...], sharpness: str) -> list[Example]:
+    able = [example for example in examples if set(names) <= set(layer_names(example))]
+    if "colour" not in names:
+        return [example for example in able if not example.invented_heights]
+    native = [example for example in able if inputs.sharpness(example.pixel) == sharpness]
+    return native or [example for example in able if example.pixel < _TYPICAL_PIXEL_M.get(sharpness, 0)]
 
 
 def held_out_score(graph: bytes, manifest: Manifest, examples: Sequence[Example], *, apart: bool) -> HeldOutScore:
@@ -154,9 +164,11 @@ def _trial(
     return _Trial(labels, intersect(boxes[kept], extent), scores[kept])
 
 
-def _threshold(trials: Sequence[_Trial]) -> float:
-    """The score at which the patches get as many boxes as they have crowns, so that counts are unbiased."""
-    if complete := [trial for trial in trials if trial.labels.complete]:
+def _threshold(trials: Sequence[_Trial], count: int | None = None) -> float:
+    """The score at which the patches get `count` boxes: by default as many as they have crowns."""
+    if count is not None:
+        scores = np.concatenate([trial.scores for trial in trials])
+    elif complete := [trial for trial in trials if trial.labels.complete]:
         scores = np.concatenate([trial.scores for trial in complete])
         count = round(sum(trial.labels.trust.sum() for trial in complete))
     else:
