@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo test lint pytest wheel-check lowest-check
+# With `make --jobs 2`, these and the checks run beside the other tests.
+SPECIES_TESTS := $(addprefix tests/,base classify cli competition crowns fetch field flora training)
+
+.PHONY: demo test lint pytest pytest-species pytest-others wheel-check lowest-check
 demo: .venv/plain-installed
 	$(BIN)/crownmap demo
 
@@ -14,8 +17,13 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-pytest: .venv/dev-installed
-	$(BIN)/pytest
+pytest: pytest-others pytest-species
+
+pytest-species: .venv/dev-installed
+	$(BIN)/pytest $(SPECIES_TESTS)
+
+pytest-others: .venv/dev-installed
+	$(BIN)/pytest $(addprefix --ignore=,$(SPECIES_TESTS))
 
 wheel-check: .venv/dev-installed
 	bash .ci/wheel-check

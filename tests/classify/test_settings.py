@@ -75,13 +75,15 @@ def test_a_list_reweighs_a_users_own_classes(tmp_path):
 
 
 @pytest.mark.parametrize("flora", [True, False])
-@pytest.mark.parametrize("bands", [[475, 560, 668, 717, 842], np.arange(400, 1000, 2.2)])
-def test_any_bands_work_with_the_bundled_model(tmp_path, bands, flora):
+@pytest.mark.parametrize(
+    ("bands", "sensors"), [([475, 560, 668, 717, 842], "hsi|rgb"), (np.arange(400, 1000, 2.2), "hsi")]
+)
+def test_any_bands_work_with_the_bundled_model(tmp_path, bands, sensors, flora):
     files, trees = write_orchard(tmp_path, NAMES, bands=bands, **SIERRA)
     np.savetxt(tmp_path / "bands.txt", bands)
     scenes = open_scenes(files[0], wavelengths=tmp_path / "bands.txt")
     result = classify_crowns(scenes, trees, flora=flora, correction=tmp_path / "site.json")
-    assert set(result.crowns["sensors"]) == {"hsi"}
+    assert set(result.crowns["sensors"]) == {sensors}  # a few bands are made into colour too
     # The two planted kinds differ by more than trees of one kind do.
     odds = np.log(result.crowns["conifer_probability"] / (1 - result.crowns["conifer_probability"]))
     assert abs(odds[::2].mean() - odds[1::2].mean()) > odds[::2].std() > 0
