@@ -75,6 +75,20 @@ def test_years_choose_the_files_and_tiles_change_nothing(dates, out, tmp_path, c
     assert (tmp_path / "change.csv").read_text() == (out / "change.csv").read_text()
 
 
+def test_no_align_leaves_the_later_flight_where_it_is(dates, tmp_path, cli):
+    cli("change", "--before", dates[0], "--after", dates[1], "--out", tmp_path, "--no-align", *FLAGS)
+    assert json.loads((tmp_path / "change.json").read_text())["after"]["offsets"] == []
+
+
+def test_a_damaged_file_is_named_and_fells_no_tree(dates, tmp_path, cli):
+    later = shutil.copytree(dates[1], tmp_path / "2021")
+    (later / "cut_CHM.tif").write_bytes(next(later.glob("*.tif")).read_bytes()[:40])
+    outcome = cli("change", "--before", dates[0], "--after", later, "--out", tmp_path / "out", *FLAGS, status=3)
+    assert "cut_CHM.tif" in outcome.err
+    assert not json.loads((tmp_path / "out/change.json").read_text())["complete"]
+    assert_planted_fates(tmp_path / "out")
+
+
 def test_run_folders_keep_their_ids(dates, tmp_path, cli):
     for date in dates:
         crownmap.map_trees(date, tmp_path / date.name, **QUICK)

@@ -8,8 +8,9 @@ import geopandas as gpd
 import pandas as pd
 import pytest
 from helpers import f1
+from orchard import write_dates
 
-from crownmap import classify_crowns, delineator, find_crowns
+from crownmap import classify_crowns, delineator, find_crowns, map_change
 from crownmap.classify.site import read_corrections
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -26,12 +27,15 @@ def test_version_1_spectral_models_open(small):
     assert ((result["taxonID"] == "PIPA2") == (result["field_taxonID"] == "PIPA2")).mean() > 0.9
 
 
-def test_version_1_crown_models_open(small):
-    assert f1(small.stand.trees, find_crowns(small.folder, method=delineator(model=FORMATS / "crowns-1.model"))) > 0.8
+@pytest.mark.parametrize("version", [1, 2])
+def test_crown_models_open(small, version):
+    detector = delineator(model=FORMATS / f"crowns-{version}.model")
+    assert f1(small.stand.trees, find_crowns(small.folder, method=detector)) > 0.8
 
 
-def test_version_1_run_folders_open(small, tmp_path, cli):
-    folder = FORMATS / "run-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_run_folders_open(small, tmp_path, cli, version):
+    folder = FORMATS / f"run-{version}"
     assert read_corrections(folder / "site-correction.json")["site"].crowns > 10
     cli(
         "report",
@@ -53,11 +57,25 @@ def fields(run):
     return {(name, column) for name, table in tables.items() for column in table}
 
 
-def test_a_run_over_a_version_1_folder_keeps_every_field(small, tmp_path, cli):
-    run = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_over_a_stored_folder_keeps_every_field(small, tmp_path, cli, version):
+    run = shutil.copytree(FORMATS / f"run-{version}", tmp_path / "run")
     (run / "run.json").touch()  # as it was when the run finished; a checkout gives files other times
     small.stand.trees.dissolve().envelope.to_frame("geometry").assign(name="plot").to_file(tmp_path / "aoi.gpkg")
     options = ["--method", "silva2016", "--species-model", FORMATS / "species-1.model", "--aoi", tmp_path / "aoi.gpkg"]
     cli("run", small.folder, "--out", run, *options)
     assert str(small.folder) in json.loads((run / "run.json").read_text())["inputs"][0]["path"]
-    assert fields(run) >= fields(FORMATS / "run-1")
+    assert fields(run) >= fields(FORMATS / f"run-{version}")
+
+
+def change_fields(folder):
+    tables = [gpd.read_file(folder / "change.gpkg", layer="crowns"), pd.read_csv(folder / "change.csv")]
+    tables.append(pd.json_normalize(json.loads((folder / "change.json").read_text())))
+    return {(index, column) for index, table in enumerate(tables) for column in table}
+
+
+def test_a_comparison_over_a_stored_one_keeps_every_field(tmp_path):
+    folder = shutil.copytree(FORMATS / "change-1", tmp_path / "change")
+    record = map_change(*write_dates(tmp_path), folder, method="silva2016", workers=1)
+    assert record == json.loads((folder / "change.json").read_text())
+    assert change_fields(folder) >= change_fields(FORMATS / "change-1")
