@@ -35,3 +35,14 @@ def test_tiles_of_sparse_points_do_not_add_up(small, tmp_path, cli):
     arguments = "--out", tmp_path / "a.gpkg", "--method", "silva2016"
     assert "under one point" in cli("delineate", tmp_path / "west.las", tmp_path / "east.las", *arguments).err
     assert "Warning" not in cli("delineate", small.files["las"], *arguments).err
+
+
+def test_a_dense_tile_does_not_hide_a_sparse_one(small, tmp_path, cli):
+    cloud = laspy.read(small.files["las"])
+    is_west = cloud.x < np.median(cloud.x)
+    cloud[is_west].write(tmp_path / "west.las")
+    cloud[np.random.default_rng(0).choice(np.flatnonzero(~is_west), 700, replace=False)].write(tmp_path / "east.las")
+    for command in (["inspect"], ["delineate", "--out", tmp_path / "a.gpkg", "--method", "silva2016"]):
+        said = cli(*command, tmp_path / "west.las", tmp_path / "east.las").err
+        assert "east: there is under one point" in said
+        assert "west" not in said

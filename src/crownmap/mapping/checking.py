@@ -13,7 +13,9 @@ from crownmap.engine.engine import Engine
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.mapping.zones import Zones
-from crownmap.scene.problems import content_problems, coverage_problems, middle
+from crownmap.scene.grid import overlap
+from crownmap.scene.pairing import plots_of
+from crownmap.scene.problems import SPARSE, content_problems, coverage_problems, is_sparse, middle
 from crownmap.scene.scene import Scene
 
 
@@ -49,8 +51,12 @@ def warn_of_problems(engine: Engine, sensors: Sequence[str], zones: Zones | None
     for scene, tile in zip(scenes, tiles):
         for problem in (*coverage_problems(scene), *engine.result(step, tile)):
             names[problem].append(scene.name)
-    for problem, own in names.items():
-        warn(f"{some(own)}: {problem}.")
+        if len(scene.files("las")) > 1 and not is_sparse(scene):  # dense tiles would hide a sparse one
+            for plot in plots_of(list(scene.sources), scene.crs):
+                if overlap(plot.bounds, scene.bounds) and is_sparse(plot):
+                    names[SPARSE].append(plot.name)
+    for problem, places in names.items():
+        warn(f"{some(places)}: {problem}.")
 
 
 def _mapped_part(scene: Scene, zones: Zones | None) -> Scene | None:

@@ -41,7 +41,7 @@ def pair_sources(sources: list[Source], *, join: bool, site: str | None = None) 
             if join:
                 scenes.append(_scene(files, crs, enclosing(shapely.bounds(boxes[patch]))))
             else:
-                scenes.extend(_plots(files, crs))
+                scenes.extend(plots_of(files, crs))
     warn_of_notes(guessed)
     scenes.sort(key=lambda scene: _natural(scene.name))
     return [replace(scene, site=site or name) for scene, name in zip(scenes, _site_names(scenes))]
@@ -94,7 +94,7 @@ def _warn_of_mixed_years(files: list[Source]) -> None:
         warn(f"Files from different years are used together: {listed}. --year keeps one year.")
 
 
-def _plots(files: list[Source], crs: str | None) -> Iterator[Scene]:
+def plots_of(files: list[Source], crs: str | None) -> Iterator[Scene]:
     """A scene for each file of the finest sensor present, with the other sensors' files that cover it."""
     companions = defaultdict(list)
     for first, second in overlaps(source_boxes(files, crs), _COMPANION):

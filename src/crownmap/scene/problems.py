@@ -12,6 +12,7 @@ from crownmap.scene.points import PointSource
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
+SPARSE = "there is under one point per m², too few to show single crowns"
 _WINDOW_M = 150.0  # enough to judge a file by, and quick to read
 _CELL_M = 0.5
 
@@ -28,9 +29,11 @@ def density(source: PointSource, scene: Scene) -> float:
     return source.count / sum(area(tuple(patch)) for patch in source.patches(scene.crs))
 
 
-def _points_within(scene: Scene, clouds: list[PointSource]) -> float:
-    """A plot may be cut from larger files."""
-    return sum(density(cloud, scene) * replace(scene, sources=(cloud,)).footprint.area for cloud in clouds)
+def is_sparse(scene: Scene) -> bool:
+    """Flight lines add up, and tiles do not. A plot may be cut from larger files."""
+    clouds = [source for source in scene.sources if isinstance(source, PointSource)]
+    points = sum(density(cloud, scene) * replace(scene, sources=(cloud,)).footprint.area for cloud in clouds)
+    return points < scene.only(["las"]).footprint.area
 
 
 def coverage_problems(scene: Scene) -> Iterator[str]:
@@ -39,10 +42,8 @@ def coverage_problems(scene: Scene) -> Iterator[str]:
         share = scene.only([sensor]).footprint.area / scene.footprint.area
         if share < 0.9:
             yield f"{SENSOR_NAMES[sensor]} covers only {share:.0%} of it"
-    clouds = [source for source in scene.sources if isinstance(source, PointSource)]
-    # Flight lines add up, and tiles do not.
-    if clouds and _points_within(scene, clouds) < scene.only(["las"]).footprint.area:
-        yield "there is under one point per m², too few to show single crowns"
+    if is_sparse(scene):
+        yield SPARSE
     for sensor in scene.sensors:
         if any(source.resolution(scene.crs) > 1.5 for source in scene.files(sensor)):
             yield f"{SENSOR_NAMES[sensor]} has pixels over 1.5 m, too coarse for single crowns"
