@@ -46,3 +46,12 @@ def test_a_dense_tile_does_not_hide_a_sparse_one(small, tmp_path, cli):
         said = cli(*command, tmp_path / "west.las", tmp_path / "east.las").err
         assert "east: there is under one point" in said
         assert "west" not in said
+
+
+def test_the_ground_between_plots_is_no_hole(small, tmp_path, cli):
+    heights, place, _ = read_raster(small.files["chm"])
+    write_raster(tmp_path / "flight/a.tif", heights, place)
+    arguments = "delineate", tmp_path / "flight", "--out", tmp_path / "a.gpkg", "--method", "silva2016"
+    for other, has_hole in ((heights, False), (np.where(np.arange(40) < 20, np.nan, heights), True)):
+        write_raster(tmp_path / "flight/b.tif", other, place * Affine.translation(40, 30))
+        assert ("has no data in" in cli(*arguments).err) == has_hole

@@ -210,6 +210,14 @@ def test_plot_takes_paths_and_memory(small):
         crownmap.plot([small.files["chm"], (heights, Affine.translation(900, 0) * transform, crs)])
 
 
+def test_plot_takes_boxes_in_pixels(small, tmp_path):
+    boxes = tmp_path / "boxes.csv"
+    boxes.write_text(f"image_path,xmin,ymin,xmax,ymax,label\n{small.files['rgb'].name},10,10,60,60,Tree\n")
+    axes = crownmap.plot(small.files["rgb"], boxes, ax=Figure().subplots())
+    (x, y), (outline,) = small.stand.origin, axes.collections[0].get_paths()
+    np.testing.assert_allclose(outline.get_extents().extents, [x + 1, y + 34, x + 6, y + 39], rtol=0, atol=0.01)
+
+
 def test_a_copy_lasts_as_long_as_its_scene(small, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (scene,) = open_scenes(read_raster(small.files["chm"]))

@@ -16,7 +16,7 @@ from crownmap.report.legend import UNNAMED, Legend, answers
 from crownmap.report.palette import DISTINCT
 from crownmap.report.pictures import layers_of, picture
 from crownmap.scene.opening import Inputs, as_scenes
-from crownmap.scene.scene import Scene, image_places
+from crownmap.scene.scene import Scene, images_of
 
 _MAX_PIXELS = 2000
 _Crowns: TypeAlias = gpd.GeoDataFrame | Sequence[gpd.GeoDataFrame] | Paths
@@ -83,7 +83,7 @@ def _only_scene(inputs: Inputs) -> Scene:
 def _crowns_on(scene: Scene, crowns: _Crowns) -> gpd.GeoDataFrame:
     tables = [crowns] if isinstance(crowns, gpd.GeoDataFrame) else crowns
     if not (isinstance(tables, list | tuple) and tables and isinstance(tables[0], gpd.GeoDataFrame)):
-        tables = read_crowns_on_images(tables, image_places([scene]))
+        tables = read_crowns_on_images(tables, images_of(scene))
     west, south, east, north = scene.bounds
     shown = [in_crs(table, scene.crs).cx[west:east, south:north] for table in tables]  # type: ignore[misc]
     return pd.concat(shown, ignore_index=True) if shown else gpd.GeoDataFrame(geometry=[])

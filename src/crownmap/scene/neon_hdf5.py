@@ -95,7 +95,7 @@ def _inflated(cube: Any, window: tuple[slice, slice, slice]) -> np.ndarray:
             chunk = np.frombuffer(packed if skipped_filters else isal_zlib.decompress(packed), cube.dtype).reshape(
                 shape
             )
-        except (isal_zlib.error, ValueError) as error:
+        except (isal_zlib.error, ValueError) as error:  # type: ignore[misc]
             raise OSError(f"a chunk is damaged: {error}") from error
         stored = tuple(slice(at, at + size) for at, size in zip(corner, shape))
         values[common_part(window, stored)] = chunk[common_part(stored, window)]

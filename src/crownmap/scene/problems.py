@@ -65,9 +65,12 @@ def _layers(scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
 def content_problems(scene: Scene, window: Bounds) -> Iterator[str]:
     """What the values show in a window that stands for the scene's `middle`."""
     scene = replace(scene, bounds=window)
-    layers = _layers(scene, scene.grid(_CELL_M))
+    layers = _layers(scene, grid := scene.grid(_CELL_M))
+    is_covered = np.zeros(grid.shape, bool)  # what lies between plots or flight lines is no hole
+    for left, top, right, bottom in grid.spans(scene.patches):
+        is_covered[top:bottom, left:right] = True
     for name, layer in layers.items():
-        if (empty := np.isnan(layer).mean()) > 0.2:
+        if is_covered.any() and (empty := np.isnan(layer[is_covered]).mean()) > 0.2:
             yield f"{name} has no data in {empty:.0%} of the middle of it"
     heights = layers.get("canopy height", np.array([np.nan]))
     if np.isfinite(heights).any() and np.nanmax(heights) < 2:

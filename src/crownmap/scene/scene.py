@@ -186,8 +186,3 @@ def images_of(scene: Scene) -> list[RasterSource]:
             source = source.main
         images += [source] if isinstance(source, RasterSource) else []
     return images
-
-
-def image_places(scenes: Iterable[Scene]) -> dict[str, tuple[tuple[float, ...], str | None]]:
-    """For each image's name, its pixel-to-map transform and CRS: what places boxes drawn in pixels."""
-    return {image.path.name: (image.transform, image.crs) for scene in scenes for image in images_of(scene)}
