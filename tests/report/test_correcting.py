@@ -169,10 +169,13 @@ def test_files_as_a_spreadsheet_saves_them(mapped, visit, tmp_path):
         ("a,b\n1,2", "no columns review and WKT"),
         ("\n".join([*lines, f"{ring(500010, 500014)};maybe;32617;"]), "row 6 has the review “maybe”"),
         ("\n".join([*lines, "POLYGON ((500010 4000010, 50;rejected;32617;"]), "row 6 has no whole polygon"),
+        (f"review;WKT;taxonID;scientificName\nrenamed;{ring(500010, 500014)};ACRU;{PINE}", f"which is not {PINE}"),
     ]:
         file.write_text(text)
         assert cause in load(page, file)
     assert legend(page) == {PINE: 3, MAPLE: 1}
+    file.write_text("\n".join([*lines, f"{ring(500010, 500014)};renamed;32617;Acer rubrun"]))
+    assert "new species: “Acer rubrun”" in load(page, file)
 
 
 @pytest.mark.parametrize(("version", "count"), [(1, 3), (2, 7)])

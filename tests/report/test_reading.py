@@ -16,7 +16,8 @@ from rasterio.transform import from_origin
 
 from crownmap.flora.taxa import taxonomy
 from crownmap.mapping.reporting import write_report
-from crownmap.report.crown_columns import facts_of
+from crownmap.report.crown_columns import facts_of, rings_of
+from crownmap.report.legend import Legend
 from crownmap.report.trust import Trust
 
 WEST, SOUTH = 500_000, 4_000_000
@@ -66,6 +67,14 @@ def test_legends_count_and_tell_apart_every_taxon(report, visit):
     assert legend(page) == {"Quercus": 25, "Pinus": 3, "Acer": 2}
 
 
+def test_a_colour_means_one_thing_among_names_and_likeliest_species():
+    names, species = Legend(), Legend()
+    names.add(pd.DataFrame(["broadleaf", "broadleaf", "Acer rubrum"]))
+    species.add(pd.DataFrame(["Quercus alba", "Quercus alba", "Acer rubrum"]))
+    both = {(own.label, own.colour) for own in [*names.entries(), *species.entries(names.entries())]}
+    assert len(both) == len({colour for _, colour in both}) == 3
+
+
 def test_a_taxon_is_picked_out_and_the_filter_holds_on_another_plot(report, visit):
     page = visit(report)
     page.click(".key button:has-text('Pinus palustris')")
@@ -86,6 +95,13 @@ def test_a_click_takes_the_outline_that_it_is_in(report, visit):
     assert "tree-31" in page.inner_text("#detail")
     click_at(page, WEST + 203, SOUTH + 7)
     assert "tree-30" in page.inner_text("#detail")
+
+
+def test_an_outline_keeps_its_small_steps():
+    stairs = shapely.union_all([shapely.box(0.2 * step, 0.2 * step, 3, 0.2 * step + 0.21) for step in range(10)])
+    rings = rings_of(gpd.GeoDataFrame(geometry=[shapely.box(5, 5, 6, 7), stairs]), (-1, -2))
+    box, outline = (shapely.Polygon(np.reshape(ring, (-1, 2)).cumsum(axis=0) / 100 - (1, 2)) for ring in rings)
+    assert (box.bounds, (outline ^ stairs).area) == ((5, 5, 6, 7), pytest.approx(0, abs=1e-9))
 
 
 def test_search_by_id_plot_and_common_name(report, visit):
@@ -131,6 +147,13 @@ def test_the_picture_has_the_map_a_true_scale_bar_and_a_legend(report, visit, tm
     assert bar.sum() == pytest.approx(2 * 2400 / 20, abs=3)
     for colour in [(0xE6, 0x9F, 0x00), (0x56, 0xB4, 0xE9)]:
         assert min((part == colour).all(axis=2).sum() for part in (picture, keys)) > 500
+
+
+def test_a_plot_is_pictured_without_its_neighbour_until_one_zooms_out(report, visit):
+    page = visit(report, "#plot=plot_1")
+    assert page.evaluate("snapshotFrame(viewer).box") == pytest.approx([WEST, SOUTH, WEST + 20, SOUTH + 20], abs=0.1)
+    page.evaluate("() => { viewer.map.setZoom(3, { animate: false }) }")
+    assert page.evaluate("snapshotFrame(viewer).box") == [WEST, SOUTH, WEST + 40, SOUTH + 20]
 
 
 def test_print_has_the_map_and_no_controls(report, visit):

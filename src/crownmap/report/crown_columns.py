@@ -15,8 +15,8 @@ from crownmap.crowns.columns import ID, names_of, our_columns
 
 FULL_REFLECTANCE = 0.8  # no canopy is brighter
 _LIKELIEST = 4  # taxa on a crown's card
-# An outline's stair steps would triple the page's size, so rings of more corners than this lose steps under this size.
-_PLAIN_CORNERS, _STAIR_STEP_M = 12, 0.48
+# Outlines are kept as they are, so that a click finds its own crown. Only the most intricate lose their finest steps.
+_EXACT_CORNERS, _FINEST_STEP_M = 100, 0.1
 _FACTS = names_of("crown", "species", "stem")
 
 
@@ -65,15 +65,20 @@ def likeliest(chances: np.ndarray, places: Sequence[int]) -> list[list[int]]:
 
 
 def rings_of(crowns: gpd.GeoDataFrame, corner: Any) -> list[list[int]]:
-    """Each crown's ring in whole centimetres from a corner: x and y first, of all crowns or in a row for each."""
+    """Each crown's ring as steps in whole centimetres, east and north, the first of them from a corner.
+
+    `corner` has x and y first, for all crowns or in a row for each.
+    """
     shapes = shapely.get_geometry(whole := crowns.geometry.to_numpy(), 0)
     several = shapely.get_num_geometries(whole) > 1
     shapes[several] = shapely.convex_hull(whole[several])
-    stepped = shapely.get_num_coordinates(shapes) > _PLAIN_CORNERS
-    shapes[stepped] = shapely.simplify(shapes[stepped], _STAIR_STEP_M)
+    stepped = shapely.get_num_coordinates(shapes) > _EXACT_CORNERS
+    shapes[stepped] = shapely.simplify(shapes[stepped], _FINEST_STEP_M)
     rings = shapely.get_exterior_ring(shapes)
     points, owners = shapely.get_coordinates(rings, return_index=True)
     corners = np.broadcast_to(np.asarray(corner, float)[..., :2], (len(rings), 2))
-    numbers = ((points - corners[owners]) * 100).round().astype(int).ravel().tolist()
+    steps = ((points - corners[owners]) * 100).round().astype(int)
+    steps[1:] -= steps[:-1] * (owners[1:] == owners[:-1])[:, None]
+    numbers = steps.ravel().tolist()
     ends = (2 * shapely.get_num_coordinates(rings).cumsum()).tolist()
     return [numbers[start : end - 2] for start, end in pairwise([0, *ends])]

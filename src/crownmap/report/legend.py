@@ -1,7 +1,7 @@
 """What a crown is called on a map, and the legend of those names. Pages, QGIS's style and plots share it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -41,11 +41,15 @@ class Legend:
             self._common.update(table.dropna().drop_duplicates().to_numpy(object))
         return labels
 
-    def entries(self, like: Iterable[Entry] = ()) -> list[Entry]:
-        """The commonest first, each with a colour of its own until those run out. Labels in `like` keep theirs."""
+    def entries(self, like: Sequence[Entry] = ()) -> list[Entry]:
+        """The commonest first, each with a colour of its own until those run out.
+
+        Labels in `like` keep theirs, and its other colours are the last to be given.
+        """
         labels = sorted(self._counts, key=lambda label: (label in _SET_APART, -self._counts[label], label))
         kept = {own.label: own.colour for own in like if own.label in self._counts and own.colour != REST}
-        free = (colour for colour in FOR_TAXA if colour not in kept.values())
+        taken = {own.colour for own in like}
+        free = (colour for colour in sorted(FOR_TAXA, key=taken.__contains__) if colour not in kept.values())
         colours = dict(zip((label for label in labels if label not in kept), free)) | kept | _SET_APART
         entries = []
         for label in labels:

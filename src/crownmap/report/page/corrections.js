@@ -51,9 +51,10 @@ async function restore() {
 
 async function loadCorrections(file) {
   try {
-    const state = await editsOfRows(readCorrections(await file.text()));
+    const known = taxa.size, state = await editsOfRows(readCorrections(await file.text()));
+    const added = [...taxa.keys()].slice(known), caution = added.length ? ` Taken as new species: “${added.join("”, “")}”.` : "";
     edits.commit(merged(edits.now, state));
-    tell(`Loaded ${counted(state.crowns.size + state.areas.length, "correction")} from ${file.name}.`);
+    tell(`Loaded ${counted(state.crowns.size + state.areas.length, "correction")} from ${file.name}.${caution}`, added.length > 0);
   } catch (error) {
     tell(`${file.name} was not loaded: ${error.message}.`, true);
   }
@@ -63,7 +64,7 @@ async function saveCorrections() {
   const state = edits.now;
   download(new Blob([await correctionsCsv(state)], { type: "text/csv" }), "corrections.csv");
   savedState = state;
-  tell("Saved corrections.csv among your downloads.");
+  tell("Saved corrections.csv among your downloads. If the browser added a number to its name, put it in place of the older file.");
   showCorrections();
 }
 

@@ -74,6 +74,7 @@ function readCorrections(text) {
       !["", "Dead", "Live"].includes(row.plantStatus) && `the plantStatus “${row.plantStatus}”, which is neither Dead nor Live`,
       !/^\d*$/.test(row.epsg) && `the epsg “${row.epsg}”, which is no code`,
       ["renamed", "confirmed"].includes(row.review) && !isNamed && `the review ${row.review} but no name`,
+      isNamed && taxaMeant(row.taxonID, row.scientificName).length > 1 && `the taxonID ${row.taxonID}, which is not ${row.scientificName}`,
       (row.taxonID + row.scientificName).includes("\ufffd") && "letters that are not UTF-8",
     ].find(Boolean);
     if (fault) throw new Error(`row ${line + 1} has ${fault}. Mend it and load the file again`);

@@ -18,11 +18,12 @@ class Grouping {
     if (this.isEmpty) this.entry(data.labels.unnamed).colour = data.colours.taxa[0];
   }
 
-  // A label that an edit brings takes the next free colour.
+  // A label that an edit brings takes the colour that it has in another grouping, or else the next free one.
   entry(label) {
     if (!this.entries.has(label)) {
       const taken = [...this.entries.values()].map(({ colour }) => colour), isApart = Object.hasOwn(APART, label);
-      const colour = isApart ? APART[label] : data.colours.taxa.find((own) => !taken.includes(own)) ?? data.colours.rest;
+      const elsewhere = data.groupings.flatMap(({ entries }) => entries.filter((entry) => entry.label === label).map(({ colour }) => colour));
+      const colour = isApart ? APART[label] : [...elsewhere, ...data.colours.taxa].find((own) => !taken.includes(own)) ?? data.colours.rest;
       this.entries.set(label, { label, colour, common: taxa.get(label)?.common, italic: !isApart && !LEAF_TYPES.includes(label) });
     }
     return this.entries.get(label);

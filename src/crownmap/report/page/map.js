@@ -29,8 +29,11 @@ class TreeMap extends Viewer {
     this.map.on("moveend", () => this.moved());
   }
 
+  // A plot that just fills the map is pictured alone, without slivers of those that adjoin it.
   get extent() {
-    return this.view.bounds;
+    const { bounds } = this.plot, inSight = boxOfBounds(this.map.getBounds()), shared = sharedBox(bounds, inSight);
+    const fills = [0, 1].some((axis) => shared[axis + 2] - shared[axis] > 0.97 * (inSight[axis + 2] - inSight[axis]));
+    return fills && boxArea(shared) > 0.97 * boxArea(bounds) ? bounds : this.view.bounds;
   }
 
   get treesPerDot() {

@@ -32,9 +32,15 @@ function taxonSpelt(text) {
   return choices.find(({ length }) => length === 1)?.[0];
 }
 
-// A saved or shown name always gives a taxon. Its code counts first, and authors may follow its scientific name.
+// The known taxa of a code and of a scientific name, which authors may follow: none, one, or two if they disagree.
+function taxaMeant(code, name) {
+  const meant = [taxa.get(code) ?? taxonSpelt(code), taxa.get(name.split(" ").slice(0, 2).join(" ")) ?? taxonSpelt(name)];
+  return [...new Set(meant.filter(Boolean))];
+}
+
+// A saved or shown name always gives a taxon.
 function taxonOf(code, name = "") {
-  const known = taxa.get(code) ?? taxonSpelt(code) ?? taxa.get(name.split(" ").slice(0, 2).join(" ")) ?? taxonSpelt(name);
+  const [known] = taxaMeant(code, name);
   return known ?? addTaxon({ ...newTaxon(name || code, code || name), name });
 }
 

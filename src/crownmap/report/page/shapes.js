@@ -29,9 +29,10 @@ function ringHolds(points, x, y) {
   return inside;
 }
 
-// Gives a shape both `points` and `box`. It came with a box, or with a `ring` in centimetres from a corner.
+// Gives a shape both `points` and `box`. It came with a box, or with a `ring` of steps in centimetres from a corner.
 function completed(shape, corner = [0, 0]) {
-  shape.points = shape.ring?.map((centimetres, index) => corner[index % 2] + centimetres / 100) ?? cornersOf(shape.box);
+  const reached = [0, 0];
+  shape.points = shape.ring?.map((step, index) => corner[index % 2] + (reached[index % 2] += step) / 100) ?? cornersOf(shape.box);
   shape.box = boxOf(shape.points);
   return shape;
 }
