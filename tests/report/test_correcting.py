@@ -159,7 +159,7 @@ def test_only_commands_that_the_edits_can_feed_are_shown(mapped, visit):
 def test_files_as_a_spreadsheet_saves_them(mapped, visit, tmp_path):
     page, file = visit(mapped / "report.html"), tmp_path / "sheet.csv"
     ring = "POLYGON (({0} 4000010, {1} 4000010, {1} 4000014.5, {0} 4000014.5, {0} 4000010))".format
-    lines = ["My corrections", "", "wkt;Review ;EPSG;TAXONID", f"{ring(500002, 500006)};Renamed;32617;acru", ";;;"]
+    lines = ["My corrections", "", "wkt;Review ;EPSG;TAXON ID", f"{ring(500002, 500006)};Renamed;32617;acru", ";;;"]
     file.write_text("\n".join([*lines, f"{ring(500033, 500037)};rejected;32617;"]))
     assert load(page, file).startswith("Loaded 1 correction ")
     assert legend(page) == {PINE: 3, MAPLE: 1}

@@ -2,7 +2,7 @@
 "use strict";
 const COLUMNS = ["indvdID", "taxonID", "scientificName", "review", "epsg", "WKT", "plantStatus", "plot", "mapped_WKT"];
 const REVIEWS = ["rejected", "drawn", "renamed", "confirmed", "resized", "marked", "kept", "checked"];
-const TYPED_REVIEWS = new Map([["not a tree", "rejected"], ["dead", "marked"]]); // as one might write in a spreadsheet
+const TYPED_REVIEWS = new Map([["notatree", "rejected"], ["dead", "marked"]]); // as one might write in a spreadsheet
 const STATUSES = new Map([["dead", "Dead"], ["live", "Live"], ["alive", "Live"]]);
 const SAME_CROWN_IOU = 0.4;
 const FORMULA = /^[=+\-@\t\r]/;
@@ -55,16 +55,16 @@ async function correctionsCsv(state) {
 
 // Throws an Error that a reader can act on.
 function readCorrections(text) {
-  const headerOf = (cells) => cells.map((cell) => cell.trim().toLowerCase());
+  const keyOf = (words) => words.toLowerCase().replace(/[\s_.-]/g, ""), headerOf = (cells) => cells.map(keyOf);
   const isHeader = (cells) => ["review", "wkt"].every((name) => headerOf(cells).includes(name));
   const table = [",", ";", "\t", "|"].map((separator) => d3.dsvFormat(separator).parseRows(text)).find((own) => own.some(isHeader));
   if (!table) throw new Error("it has no columns review and WKT. Choose a corrections.csv that this page saved, as CSV in UTF-8");
   const first = table.findIndex(isHeader), header = headerOf(table[first]);
   return table.flatMap((cells, line) => {
     if (line <= first || isHeader(cells) || !cells.some((cell) => cell.trim())) return [];
-    const value = (name) => (cells[header.indexOf(name.toLowerCase())] ?? "").trim().replace(/^'(?=[=+\-@])/, "");
+    const value = (name) => (cells[header.indexOf(keyOf(name))] ?? "").trim().replace(/^'(?=[=+\-@])/, "");
     const row = Object.fromEntries(COLUMNS.map((name) => [name, value(name)]));
-    const typed = row.review.toLowerCase(), isNamed = row.taxonID || row.scientificName;
+    const typed = keyOf(row.review), isNamed = row.taxonID || row.scientificName;
     row.plantStatus = typed === "dead" ? "Dead" : STATUSES.get(row.plantStatus.toLowerCase()) ?? row.plantStatus;
     row.review = TYPED_REVIEWS.get(typed) ?? (typed || (isNamed ? "renamed" : row.plantStatus && "marked"));
     row.epsg = row.epsg.replace(/^EPSG:|[.,]0+$/gi, "");

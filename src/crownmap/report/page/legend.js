@@ -72,7 +72,7 @@ function crownStyle(shape) {
   if (!chosen.grouping.shows(label) || confidenceStep(shape) < chosen.leastStep) return null;
   if (label === NOT_A_TREE) return { colour: APART[label], fill: 0.35, dashed: true };
   const colour = chosen.colouring.of(shape);
-  return shape.isDot ? { colour, fill: 0.9, dot: chosen.grouping.only ? 2.5 : 1.5 } : { colour, fill: shape.edit ? 0.4 : 0.12 };
+  return shape.isDot ? { colour, dot: chosen.grouping.only ? 2.5 : 1.5 } : { colour, fill: shape.edit ? 0.4 : 0.12 };
 }
 
 // By label, `all` of a view's crowns and those `sure` enough for the filter, as the edits leave them.

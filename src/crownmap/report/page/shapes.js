@@ -48,11 +48,14 @@ function paintShapes(context, shapes, frame) {
   const lineWidth = Math.min(Math.max(scale / 4, 0.7), 2.2);
   for (const { box, points, style } of shapes) {
     if (!style || !boxesMeet(box, near)) continue;
-    if (style.dot) {
-      context.beginPath();
-      context.arc((box[0] - frame.box[0]) * scale, (frame.box[3] - box[1]) * scale, style.dot, 0, 2 * Math.PI);
-    } else tracePath(context, points, frame);
     context.fillStyle = style.colour;
+    if (style.dot) {
+      // Squares on whole pixels are several times quicker to paint than discs.
+      const corner = (metres) => Math.round(metres * scale - style.dot);
+      context.fillRect(corner(box[0] - frame.box[0]), corner(frame.box[3] - box[1]), 2 * style.dot, 2 * style.dot);
+      continue;
+    }
+    tracePath(context, points, frame);
     // Far out, crowns are too small for outlines to carry their colour.
     context.globalAlpha = scale < 2 && !style.hollow ? Math.max(style.fill, 0.55) : style.fill;
     context.fill();
