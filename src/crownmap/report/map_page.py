@@ -180,7 +180,7 @@ def _plots(view: View) -> list[dict[str, Any]]:
 
 def _offered_names() -> list[list[Any]]:
     """Each bundled taxon's code, name, common names (the usual one first), synonyms, and whether it is a conifer."""
-    known, common, synonyms = taxonomy(), defaultdict(list), defaultdict(list)
+    known, common, synonyms = taxonomy(), defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for spelling, taxa in known.by_common_name.items():
         for taxon in taxa:
             common[taxon.name].insert(int(spelling != taxon.common_name), spelling)
