@@ -25,7 +25,7 @@ CrownMethod = Annotated[
     Option(
         "--method",
         metavar="NAME",
-        help="detector (default); detector-large, slightly more accurate and about four times slower; "
+        help="detector (default); detector-large, slightly more accurate and up to 8 times slower; "
         "or, from heights alone, silva2016, dalponte2016 or watershed.",
     ),
 ]

@@ -14,7 +14,7 @@ from crownmap.base.files import PathLike
 from crownmap.crowns.table import crown_table
 from crownmap.delineate.detector import inputs
 from crownmap.delineate.detector.manifest import Manifest
-from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, SYMMETRIES, VIEWS, run_network
+from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, SYMMETRIES, run_network
 from crownmap.delineate.method import MIN_TREE_HEIGHT, cut_by_edge, owned
 from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
 from crownmap.scene.grid import Grid, grown
@@ -35,6 +35,7 @@ class Detector:
     """
 
     name: ClassVar[str] = "detector"
+    views: ClassVar[int] = 1
     tile_size: ClassVar[float] = 200.0  # keeps a worker to about 400 MB
     buffer: ClassVar[float] = _MARGIN_PIXELS * inputs.COARSE_RESOLUTION  # the most; sharper data is given half
     model: ModelFile = field(repr=False)
@@ -62,11 +63,6 @@ class Detector:
     def threshold(self) -> float:
         """The lowest score of a crown; unless one was chosen, that for the fullest set of sensors."""
         return self.manifest.threshold if self.chosen is None else self.chosen
-
-    @property
-    def views(self) -> int:
-        """How many ways the ground is turned for the network. Models of layout 1 keep their one."""
-        return VIEWS if self.manifest.layout > 1 else 1
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -139,13 +135,10 @@ class Detector:
 
 
 class LargeDetector(Detector):
-    """The same network averaged over all eight views: a little more accurate, in about three times as long."""
+    """The same network averaged over eight turned and mirrored views, in which its errors differ."""
 
     name: ClassVar[str] = "detector-large"
-
-    @property
-    def views(self) -> int:
-        return len(SYMMETRIES)
+    views: ClassVar[int] = len(SYMMETRIES)
 
 
 def _with_tops(boxes: np.ndarray, scores: np.ndarray, scene: Scene, cells: Grid) -> tuple[np.ndarray, ...]:

@@ -7,13 +7,12 @@ from crownmap.models.onnx_graph import run_graph
 
 GRAPH = "network.onnx"
 FAST_GRAPH = "network-int8.onnx"  # if a model has this too, it maps with it, and is trained on from the other
-VIEWS = 2  # the network's errors differ when the ground is turned, and a second view takes out many of them
 # The square's symmetries as (mirrored east to west, north to south, about the diagonal), the most unlike first.
 SYMMETRIES = ((0, 0, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 _LEFT, _TOP, _RIGHT, _BOTTOM = range(2, 6)  # among the outputs
 
 
-def run_network(graph: bytes, layers: Layers, layout: int = 2, views: int = VIEWS) -> np.ndarray:
+def run_network(graph: bytes, layers: Layers, layout: int = 2, views: int = 1) -> np.ndarray:
     """The (channel, row, column) output, averaged over some views. No crown is centred where there is no data."""
     arrays = {name: getattr(layers, name) for name in (LAYER_NAMES if layout > 1 else LAYER_NAMES[:3])}
     output = _viewed(graph, arrays, *SYMMETRIES[0])
