@@ -84,6 +84,5 @@ def cli(capsys):
 def neon(monkeypatch):
     with loopback_server(server := Neon()) as server.address:
         monkeypatch.setenv("NEON_API_URL", f"{server.address}/")
-        monkeypatch.delenv("CROWNMAP_ONLINE", raising=False)
         monkeypatch.setenv("NEON_TOKEN", TOKEN)
         yield server

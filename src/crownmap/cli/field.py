@@ -17,7 +17,6 @@ StemsCrs = Annotated[str | None, Option(metavar="EPSG:CODE", help="CRS of the st
 Column = Annotated[
     list[str] | None, Option(metavar="ROLE=NAME", help="Name a stem column, as in taxon=Art; may be repeated.")
 ]
-Online = Annotated[bool, Option("--online", help="Ask NEON's API for reference points that its tables lack.")]
 
 
 def named_columns(given: list[str] | None) -> dict[str, str]:
@@ -33,7 +32,6 @@ def label(
     out: shared.OutLayer,
     stems_crs: StemsCrs = None,
     column: Column = None,
-    online: Online = False,
     to_crs: shared.ToCrs = None,
 ) -> None:
     """Label crowns with the species of field stems."""
@@ -51,7 +49,6 @@ def label(
         year=inputs.values["year"],
         stems_crs=stems_crs,
         columns=named_columns(column),
-        online=online,
     )
     with atomic(reasons) as scratch:
         write_table(result.left_out, scratch)

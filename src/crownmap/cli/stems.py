@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from crownmap.cli import options as shared
-from crownmap.cli.field import Column, Online, Stems, StemsCrs, named_columns
+from crownmap.cli.field import Column, Stems, StemsCrs, named_columns
 from crownmap.cli.options import check_model_output, guard
 from crownmap.cli.terminal import print_frame, print_table
 
@@ -24,7 +24,6 @@ def score(
     year: Year = None,
     stems_crs: StemsCrs = None,
     column: Column = None,
-    online: Online = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -40,7 +39,6 @@ def score(
         year=year,
         stems_crs=stems_crs,
         columns=columns,
-        online=online,
         report=report,
     )
     summary = scores.summary()
@@ -62,15 +60,12 @@ def allometry(
     year: Year = None,
     stems_crs: StemsCrs = None,
     column: Column = None,
-    online: Online = False,
 ) -> None:
     """Fit stem diameter to your own field stems."""
     from crownmap.field.local_allometry import train_allometry
 
     check_model_output(out)
     guard({"stems": stems, "crowns": crowns, "out": out})
-    local = train_allometry(
-        stems, crowns=crowns or None, year=year, stems_crs=stems_crs, columns=named_columns(column), online=online
-    )
+    local = train_allometry(stems, crowns=crowns or None, year=year, stems_crs=stems_crs, columns=named_columns(column))
     local.save(out)
     print(*local.findings, f"Use it with --allometry {out}", sep="\n")

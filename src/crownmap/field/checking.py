@@ -37,7 +37,6 @@ def score_stems(
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
-    online: bool = False,
     report: PathLike | None = None,
 ) -> StemScores:
     """Check a map against field stems: what was found, what is false, and the errors of size and species.
@@ -58,8 +57,6 @@ def score_stems(
     columns : mapping, optional
         The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'dbh', 'status', 'canopy' and
         'year'. An empty name passes over that column.
-    online : bool
-        Ask NEON's API for the reference points of its tables, if they have no reference_points.csv beside them.
     report : path, optional
         An HTML page to write, with a map of each plot and the errors.
 
@@ -80,7 +77,6 @@ def score_stems(
         columns=columns,
         needs=("x", "y"),
         ignores=unused,
-        online=online,
     )
     paired = pair(standing(survey.stems), crowns)
     shapes = _surveyed(plots, paired.stems, crowns)

@@ -44,7 +44,6 @@ def label_crowns(
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
-    online: bool = False,
 ) -> Labelled:
     """Give a crown the species of its stems, if those that could be its tree are all of one species.
 
@@ -65,8 +64,6 @@ def label_crowns(
     columns : mapping, optional
         The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'status', 'canopy' and 'year'.
         An empty name passes over that column.
-    online : bool
-        Ask NEON's API for the reference points of its tables, if they have no reference_points.csv beside them.
 
     Returns
     -------
@@ -86,7 +83,7 @@ def label_crowns(
     )
     year = year or (years.pop() if len(years) == 1 else None)
     unused = ("dbh", "crown", "ninetyCrownDiameter")
-    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, ignores=unused, online=online)
+    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, ignores=unused)
     field = with_codes_and_names(survey.stems)
     field["doubtful"] = is_doubtful(field[QUALIFIER])
     shapes = gathered(tables, crs)

@@ -30,7 +30,6 @@ def train_allometry(
     year: int | None = None,
     stems_crs: str | None = None,
     columns: Mapping[str, str] | None = None,
-    online: bool = False,
 ) -> Allometry:
     """Fit stem diameter to your own living canopy trees. The fewer they are, the more it leans on the bundled fit.
 
@@ -48,8 +47,6 @@ def train_allometry(
     columns : mapping, optional
         The table's own names for any of 'x', 'y', 'taxon', 'id', 'name', 'height', 'dbh', 'crown', 'status', 'canopy'
         and 'year'. An empty name passes over that column.
-    online : bool
-        Ask NEON's API for the reference points of its tables, if they have no reference_points.csv beside them.
 
     Returns
     -------
@@ -58,7 +55,7 @@ def train_allometry(
     """
     mapped = None if crowns is None else read_map(crowns)
     crs, needs = (WGS84, ("dbh", "height")) if mapped is None else (crs_of(mapped), ("x", "y", "dbh"))
-    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, needs=needs, online=online)
+    survey = read_stems(stems, crs, year=year, stems_crs=stems_crs, columns=columns, needs=needs)
     place, findings = _place(survey.stems), list(survey.findings)
     field = standing(_in_metres(survey.stems, place) if mapped is None else survey.stems)
     if mapped is not None:

@@ -1,13 +1,12 @@
 """NEON's vegetation structure tables (DP1.10098.001) as positioned stems."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from crownmap.base.errors import CrownmapError
+from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.tables import Table, read_table
 from crownmap.crowns.labels import QUALIFIER
 
@@ -73,10 +72,10 @@ def read_mapping(paths: Sequence[Path]) -> pd.DataFrame:
     return latest.fillna(dict.fromkeys(("location", "mapped_on", "taxonID", "scientificName", QUALIFIER), ""))
 
 
-def read_neon_stems(paths: Sequence[Path], *, placed: bool = True, online: bool = False) -> pd.DataFrame:
+def read_neon_stems(paths: Sequence[Path], *, placed: bool = True) -> pd.DataFrame:
     """A row for each measurement of each tree, with `easting`, `northing` and `epsg` where it was mapped.
 
-    Stems that must be `placed` need the reference points' file or, without it, leave to go `online`.
+    Stems that must be `placed` need the reference points' file or, without it, NEON's API.
     """
     mappings = [path for path in paths if "vst_mapping" in path.name.casefold()]
     if not mappings:
@@ -84,7 +83,7 @@ def read_neon_stems(paths: Sequence[Path], *, placed: bool = True, online: bool 
             f"{paths[0]} has no positions or taxa. Give its folder, with the vst_mappingandtagging table."
         )
     trees = read_mapping(mappings)
-    points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if placed else [], online)
+    points = _reference_points(mappings, sorted(set(trees["location"]) - {""}) if placed else [])
     trees = trees.merge(_as_on_the_day(trees, points), "left", "stemID")
     trees = trees.assign(easting=trees["easting"] + trees["east"], northing=trees["northing"] + trees["north"])
     measurements, none = [], pd.DataFrame(columns=["stemID", "year", *_SIZES, *_MEASURED])
@@ -114,15 +113,14 @@ def _as_on_the_day(trees: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
     return chosen[["stemID", "easting", "northing", "epsg"]]
 
 
-def _reference_points(mappings: Sequence[Path], names: list[str], online: bool) -> pd.DataFrame:
+def _reference_points(mappings: Sequence[Path], names: list[str]) -> pd.DataFrame:
     saved = sorted({file for path in mappings if (file := path.with_name(POINTS_FILE)).exists()})
     if saved:
         return pd.concat(map(_read_points, saved))
-    if names and not (online or os.environ.get("CROWNMAP_ONLINE") == "1"):
-        raise CrownmapError(
-            f"{mappings[0]} places stems from {len(names)} reference points, and has no {POINTS_FILE} beside it. "
-            "To let crownmap ask NEON's API for them, add --online (in Python, online=True) or set CROWNMAP_ONLINE=1. "
-            "`crownmap fetch neon --product stems` saves the tables with that file."
+    if names:
+        warn(
+            f"{mappings[0]} has no {POINTS_FILE} beside it, so NEON's API is asked for its {len(names)} reference "
+            "points. `crownmap fetch neon --product stems` saves the tables with that file."
         )
     from crownmap.field.neon_api import locate
 

@@ -105,7 +105,6 @@ def read_stems(
     columns: Mapping[str, str] | None = None,
     needs: Collection[str] = ("x", "y", "taxonID"),
     ignores: Collection[str] = (),
-    online: bool = False,
 ) -> Survey:
     """The stems as measured nearest to `year`, in the imagery's `crs`. Unmapped stems have no point.
 
@@ -125,9 +124,7 @@ def read_stems(
         read.append(_from_table(frame, name, chosen, stated, needs))
     parts, findings = [part for part, _ in read], [finding for _, finding in read]
     if neon := [file for file in files if is_neon_table(file)]:
-        stems = read_neon_stems(neon, placed="x" in needs, online=online).rename(
-            columns={"easting": "x", "northing": "y"}
-        )
+        stems = read_neon_stems(neon, placed="x" in needs).rename(columns={"easting": "x", "northing": "y"})
         findings.append(f"{len(neon)} of NEON's tables are read by NEON's own column names and units.")
         parts.append(stems.assign(crs=[f"EPSG:{code:.0f}" if code > 0 else "" for code in stems.pop("epsg")]))
     rows = _nearest_measurements(pd.concat(parts, ignore_index=True), year)
