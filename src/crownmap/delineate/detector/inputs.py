@@ -43,7 +43,10 @@ class Layers:
     def present(self) -> np.ndarray:
         """For each cell, a bit for each of `LAYER_NAMES` that has data there."""
         firsts = self.colour[0, ::STRIDE, ::STRIDE], self.height[0], self.spectral[0], self.greenness[0]
-        return sum((np.isfinite(first).view(np.uint8) << bit for bit, first in enumerate(firsts)), np.uint8(0))
+        bits = np.zeros(firsts[0].shape, np.uint8)
+        for bit, first in enumerate(firsts):
+            bits |= np.isfinite(first).view(np.uint8) << bit
+        return bits
 
 
 def sharpness(pixel: float) -> str:
