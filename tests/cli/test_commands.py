@@ -17,6 +17,20 @@ def test_help_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
 
 
+def test_silva_on_a_canopy_model_loads_neither_numba_nor_scipy(small, tmp_path):
+    """Loading them takes longer than the work on a square kilometre."""
+    code = """
+import atexit, sys
+from crownmap.cli import main
+atexit.register(lambda: print("Loaded:", *{"numba", "scipy"} & set(sys.modules)))
+main()
+"""
+    heights = small.folder / "simulated_CHM.tif"
+    arguments = ["delineate", heights, "--out", tmp_path / "crowns.gpkg", "--method", "silva2016", "--outlines"]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "Loaded:"
+
+
 def test_help_names_every_method_and_the_default_steps(cli):
     def help_of(*command):
         return "".join(cli(*command, "--help").out.split())

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,8 @@ class MapPage:
         if not len(crowns):
             return
         facts, names = facts_of(crowns), answers(crowns, self.scientific_names)
-        species = facts["taxonID"].map(lambda code: taxon_label(code, self.scientific_names), na_action="ignore")
+        label_of = cache(partial(taxon_label, scientific_names=self.scientific_names))
+        species = facts["taxonID"].map(label_of, na_action="ignore")
         grouped = names, species, facts["genus"], facts["leaf_type"]
         labels = [self.legends[name].add(pd.DataFrame(column)) for name, column in zip(_GROUPINGS, grouped)]
         alive = Legend().add(answers(crowns.drop(columns="is_dead", errors="ignore"), self.scientific_names))

@@ -49,35 +49,32 @@ def coverage_problems(scene: Scene) -> Iterator[str]:
             yield f"{SENSOR_NAMES[sensor]} has pixels over 1.5 m, too coarse for single crowns"
 
 
-def _layers(scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
-    """Each sensor as a (row, column) picture: red, greenness, or height."""
-    layers = {}
-    if scene.files("rgb"):
-        layers["RGB"] = scene.read_rgb(grid)[0]
-    if scene.files("hsi"):
-        red, near = scene.read_reflectance(grid, (660, 830), nearest=True).clip(0)
-        layers["reflectance"] = (near - red) / (near + red + 0.01)
-    if scene.has_height:
-        layers["canopy height"] = scene.read_height(grid)
-    return layers
+def _holes(name: str, layer: np.ndarray, grid: Grid, scene: Scene) -> Iterator[str]:
+    is_covered = np.zeros(grid.shape, bool)  # what lies between plots or flight lines is no hole
+    for left, top, right, bottom in grid.spans(scene.patches):
+        is_covered[top:bottom, left:right] = True
+    if is_covered.any() and (empty := np.isnan(layer[is_covered]).mean()) > 0.2:
+        yield f"{name} has no data in {empty:.0%} of the middle of it"
 
 
 def content_problems(scene: Scene, window: Bounds) -> Iterator[str]:
     """What the values show in a window that stands for the scene's `middle`."""
     scene = replace(scene, bounds=window)
-    layers = _layers(scene, grid := scene.grid(_CELL_M))
-    is_covered = np.zeros(grid.shape, bool)  # what lies between plots or flight lines is no hole
-    for left, top, right, bottom in grid.spans(scene.patches):
-        is_covered[top:bottom, left:right] = True
-    for name, layer in layers.items():
-        if is_covered.any() and (empty := np.isnan(layer[is_covered]).mean()) > 0.2:
-            yield f"{name} has no data in {empty:.0%} of the middle of it"
-    heights = layers.get("canopy height", np.array([np.nan]))
-    if np.isfinite(heights).any() and np.nanmax(heights) < 2:
-        yield "nothing in the middle of it is 2 m tall"
-    greenness = layers.get("reflectance", np.array([np.nan]))
-    if np.isfinite(greenness).any() and np.nanquantile(greenness, 0.99) < 0.2:
-        yield "the reflectance shows no vegetation: check its wavelengths"
+    grid = scene.grid(_CELL_M)
+    if scene.files("rgb"):
+        yield from _holes("RGB", scene.read_rgb(grid)[0], grid, scene)
+    if scene.files("hsi"):
+        red, near = scene.read_reflectance(grid, (660, 830), nearest=True).clip(0)
+        greenness = (near - red) / (near + red + 0.01)
+        yield from _holes("reflectance", greenness, grid, scene)
+        if np.isfinite(greenness).any() and np.nanquantile(greenness, 0.99) < 0.2:
+            yield "the reflectance shows no vegetation: check its wavelengths"
+    if scene.has_height:
+        grid = scene.height_grid()  # their own cells, which need no resampling
+        heights = scene.read_height(grid)
+        yield from _holes("canopy height", heights, grid, scene)
+        if np.isfinite(heights).any() and np.nanmax(heights) < 2:
+            yield "nothing in the middle of it is 2 m tall"
     if scene.files("las") and scene.files("chm"):
         grid = scene.grid(1.0)
         points, raster = (scene.only([sensor]).read_height(grid) for sensor in ("las", "chm"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from crownmap.scene.source import MAX_TREE_HEIGHT
 
@@ -75,13 +76,15 @@ def bumpiness(heights: np.ndarray) -> np.ndarray:
 
 def open_ground(heights: np.ndarray, cell: float) -> np.ndarray:
     """The cells of a surface that are smooth, and do not stand above their surroundings."""
+    is_smooth = bumpiness(heights) < _SMOOTH_M
+    if not sliding_window_view(np.pad(is_smooth, 1), (3, 3)).all(axis=(2, 3)).any():
+        return np.zeros_like(is_smooth)  # closed canopy, which is not worth the time that SciPy takes to load
     from scipy import ndimage
 
     side = round(_CROWN_M / cell) | 1
     known = np.where(np.isnan(heights), np.inf, heights)
     floor = ndimage.maximum_filter(ndimage.minimum_filter(known, side, mode="nearest"), side, mode="nearest")
-    smooth = ndimage.binary_opening(bumpiness(heights) < _SMOOTH_M, np.ones((3, 3)))
-    return smooth & (heights - floor < _RAISED_M)
+    return ndimage.binary_opening(is_smooth, np.ones((3, 3))) & (heights - floor < _RAISED_M)
 
 
 def _kind(window: np.ndarray, cell: float) -> str:
