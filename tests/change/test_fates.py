@@ -36,7 +36,7 @@ def photograph(tree, light=1.0, seed=0):
     return light * grain * np.where(tree > 0, np.reshape([0.2, 0.4, 0.15], (3, 1, 1)) * (1 + (X - 10) / 6), 0.6)
 
 
-def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.nan)):
+def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.nan), at_edge=False):
     """From two canopies, or two pictures."""
     tables, shapes = [], []
     for date, (own, other, found) in enumerate([(before, after, boxes), (after, before, later_boxes)]):
@@ -49,6 +49,7 @@ def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.na
             crown_area_m2=20.0 + date,
             dead_probability=dead[date],
             dead_later=dead[1],
+            at_edge=at_edge,
         )
         tables.append(gpd.GeoDataFrame(table, geometry=shapely.box(*found.T)))
     return follow_trees(*tables, pair_crowns(*shapes), bias)
@@ -82,6 +83,15 @@ def test_each_fate(before, after, boxes, later_boxes, fates):
     trees = followed(before, after, boxes, later_boxes)
     assert [f"{a} {b}" for a, b in zip(trees["indvdID"], trees["reason"].fillna(trees["status"]))] == fates
     assert list(trees["status"] == "uncertain") == list(trees["reason"].notna())
+
+
+def test_a_crown_cut_by_the_edge_is_lost_or_new_by_heights_only():
+    def statuses(tree, ground):
+        dates = [(tree, ground, WHOLE, NONE), (ground, tree, NONE, WHOLE)]
+        return [followed(*own, at_edge=True)["status"].item() for own in dates]
+
+    assert statuses(dome(9), dome(0)) == ["lost", "new"]
+    assert statuses(photograph(dome(9)), photograph(dome(0), seed=1)) == ["uncertain", "uncertain"]
 
 
 def test_the_manual_has_every_column():

@@ -81,7 +81,9 @@ def _by_heights(crowns: pd.DataFrame, higher: str) -> np.ndarray:
 
 def _by_pictures(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
     likeness, strange = crowns["likeness"].to_numpy(), strangeness(crowns[list(LOOKS)].to_numpy(), unchanged)
-    conditions = [np.isnan(likeness), (likeness >= _ALIKE) | (strange <= _USUAL), strange >= _STRANGE]
+    # A sliver of crown at a picture's edge comes and goes as the tree leans with the camera's angle.
+    gone = (strange >= _STRANGE) & ~crowns["at_edge"].to_numpy(bool)
+    conditions = [np.isnan(likeness), (likeness >= _ALIKE) | (strange <= _USUAL), gone]
     return np.select(conditions, [NO_DATA, _STANDING, _GONE], WEAK)
 
 

@@ -28,7 +28,7 @@ from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSORS
 
 _KEPT = [
-    *(ID, "top_x", "top_y", "crown_area_m2", "diameter_m", "name", "leaf_type"),
+    *(ID, "top_x", "top_y", "crown_area_m2", "diameter_m", "at_edge", "name", "leaf_type"),
     *("taxonID", "scientificName", "probability", "conifer_probability", "dead_probability"),
 ]
 
@@ -92,7 +92,8 @@ def _no_trees(scene: Scene) -> gpd.GeoDataFrame:
 def _slim(crowns: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """Only what a comparison needs. A crown that was drawn into a run's file has its middle for a top."""
     boxes = boxes_of(crowns)
-    ours = pd.DataFrame(crowns)[list(our_columns(crowns))].assign(at_edge=False)
+    ours = pd.DataFrame(crowns)[list(our_columns(crowns))]
+    ours = ours.assign(at_edge=ours.reindex(columns=["at_edge"])["at_edge"].isin([True]))
     table = conformed(ours, "crown", "species")[_KEPT].assign(crown_area_m2=outline_areas(crowns))
     x, y = (boxes[:, :2] + boxes[:, 2:]).T / 2
     sizes = {"top_x": x, "top_y": y, "diameter_m": (boxes[:, 2:] - boxes[:, :2]).mean(axis=1)}
