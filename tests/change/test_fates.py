@@ -36,7 +36,7 @@ def photograph(tree, light=1.0, seed=0):
     return light * grain * np.where(tree > 0, np.reshape([0.2, 0.4, 0.15], (3, 1, 1)) * (1 + (X - 10) / 6), 0.6)
 
 
-def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.nan), at_edge=False):
+def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.nan), at_edge=False, scores=np.nan):
     """From two canopies, or two pictures."""
     tables, shapes = [], []
     for date, (own, other, found) in enumerate([(before, after, boxes), (after, before, later_boxes)]):
@@ -50,6 +50,7 @@ def followed(before, after, boxes, later_boxes, *, bias=0.0, dead=(np.nan, np.na
             dead_probability=dead[date],
             dead_later=dead[1],
             at_edge=at_edge,
+            score=np.resize(scores, len(found)),
         )
         tables.append(gpd.GeoDataFrame(table, geometry=shapely.box(*found.T)))
     return follow_trees(*tables, pair_crowns(*shapes), bias)
@@ -92,6 +93,16 @@ def test_a_crown_cut_by_the_edge_is_lost_or_new_by_heights_only():
 
     assert statuses(dome(9), dome(0)) == ["lost", "new"]
     assert statuses(photograph(dome(9)), photograph(dome(0), seed=1)) == ["uncertain", "uncertain"]
+
+
+@pytest.mark.parametrize(("score", "gone"), [(0.8, ["lost", "new"]), (0.4, ["uncertain", "uncertain"])])
+def test_a_crown_that_gives_way_to_ground_of_its_own_colour_has_not_survived(score, gone):
+    """Its looks are usual, but its picture is unrelated and it is not found again."""
+    tree, grass = (photograph(dome(0), seed=seed) for seed in (0, 1))
+    kept, scores = [(2, 2, 6, 6)], [0.6, score]
+    fell = followed(tree, grass, kept + WHOLE, kept, scores=scores)
+    rose = followed(grass, tree, kept, kept + WHOLE, scores=scores)
+    assert [list(trees["status"]) for trees in (fell, rose)] == [["survived", status] for status in gone]
 
 
 def test_the_manual_has_every_column():

@@ -32,7 +32,7 @@ _HOLE = 0.15
 _SAPLING = 1 / 3  # of its later height: what stood lower there was undergrowth, not this tree in the canopy
 # Of four looks that vary by chance, 19 in 20 lie within 3.1 standard deviations, and all but 1 in 20,000 within 5.
 _USUAL, _STRANGE = 3.1, 5.0
-_ALIKE = 0.7  # correlation: sliding a small picture over unrelated ground reaches about 0.5
+_ALIKE, _UNRELATED = 0.7, 0.5  # correlations: sliding a small picture over unrelated ground reaches the second
 _PART_OF_ANOTHER = 0.5  # of a later box, under earlier trees that still stand
 _DEADER = 0.4  # the least rise in the probability of being dead, so that a crown near even odds cannot die by chance
 _STANDING, _GONE = "standing", "gone"
@@ -46,13 +46,13 @@ def follow_trees(earlier: gpd.GeoDataFrame, later: gpd.GeoDataFrame, pairs: Pair
     """
     earlier = earlier.assign(other_top=earlier["other_top"] - bias, other_peak=earlier["other_peak"] - bias)
     later = later.assign(top=later["top"] - bias, peak=later["peak"] - bias)
-    paired = pairs.partner >= 0
+    paired, later_paired = pairs.partner >= 0, np.isin(np.arange(len(later)), pairs.partner)
     unchanged = earlier[list(LOOKS)].to_numpy()[paired]
-    verdicts = _forward(earlier, paired, unchanged)
+    verdicts = _forward(earlier, paired, _by_pictures(earlier, paired, pairs.alone[0], unchanged))
     partner = np.where(verdicts == _GONE, -1, pairs.partner)
     verdicts = np.select([verdicts != _STANDING, pairs.split, pairs.merged], [verdicts, SPLIT, MERGED], _STANDING)
     first = _earlier_rows(earlier, later.reset_index(drop=True).reindex(partner).set_axis(earlier.index), verdicts)
-    looking_back = _backward(later, unchanged)
+    looking_back = _backward(later, _by_pictures(later, later_paired, pairs.alone[1], unchanged))
     apart = pairs.covered(verdicts != _GONE, len(later)) < _PART_OF_ANOTHER
     own = ~np.isin(np.arange(len(later)), partner) & (apart | (looking_back == _GONE) & later["top"].notna().to_numpy())
     second = _later_rows(later[own], looking_back[own], earlier[ID])
@@ -79,28 +79,31 @@ def _by_heights(crowns: pd.DataFrame, higher: str) -> np.ndarray:
     return np.select(conditions, [NO_DATA, _GONE, WEAK, higher], _STANDING)
 
 
-def _by_pictures(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
+def _by_pictures(crowns: pd.DataFrame, paired: np.ndarray, alone: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
+    """Whether each crown stands at the other date. `unchanged` is how the looks of the paired crowns changed."""
     likeness, strange = crowns["likeness"].to_numpy(), strangeness(crowns[list(LOOKS)].to_numpy(), unchanged)
-    # A sliver of crown at a picture's edge comes and goes as the tree leans with the camera's angle.
-    gone = (strange >= _STRANGE) & ~crowns["at_edge"].to_numpy(bool)
-    conditions = [np.isnan(likeness), (likeness >= _ALIKE) | (strange <= _USUAL), gone]
-    return np.select(conditions, [NO_DATA, _STANDING, _GONE], WEAK)
+    vanished = alone & ~paired & (likeness < _UNRELATED)
+    # It takes strange looks to cast doubt on a crown that was found again.
+    is_same = (likeness >= _ALIKE) | ((strange <= np.where(paired, _STRANGE, _USUAL)) & ~vanished)
+    # Faint crowns come and go with the light, and slivers at a picture's edge with the camera's angle.
+    scores = crowns["score"].astype(float)
+    is_sure = (scores >= scores[paired].median()).to_numpy()
+    gone = ((strange >= _STRANGE) | (vanished & is_sure)) & ~paired & ~crowns["at_edge"].to_numpy(bool)
+    return np.select([np.isnan(likeness), is_same, gone], [NO_DATA, _STANDING, _GONE], WEAK)
 
 
-def _forward(crowns: pd.DataFrame, paired: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
-    heights, pictures = _by_heights(crowns, OVERTOPPED), _by_pictures(crowns, unchanged)
-    # A crown that was found again has grown, however much; and it takes strange looks to cast doubt on it.
-    heights = np.where(paired & (heights == OVERTOPPED), _STANDING, heights)
-    pictures = np.select([paired & (pictures == WEAK), paired & (pictures == _GONE)], [_STANDING, WEAK], pictures)
-    return np.where(heights == NO_DATA, pictures, heights)
+def _forward(crowns: pd.DataFrame, paired: np.ndarray, by_pictures: np.ndarray) -> np.ndarray:
+    heights = _by_heights(crowns, OVERTOPPED)
+    heights = np.where(paired & (heights == OVERTOPPED), _STANDING, heights)  # found again, so it has grown
+    return np.where(heights == NO_DATA, by_pictures, heights)
 
 
-def _backward(crowns: pd.DataFrame, unchanged: np.ndarray) -> np.ndarray:
+def _backward(crowns: pd.DataFrame, by_pictures: np.ndarray) -> np.ndarray:
     """As `_forward` with time reversed, where being gone means being new. Growth makes that harder to tell."""
     heights, top, before = _by_heights(crowns, UNCOVERED), crowns["top"].to_numpy(), crowns["other_top"].to_numpy()
     was_no_tree = before < np.maximum(MIN_TREE_HEIGHT, _SAPLING * top)
     heights = np.where((heights != NO_DATA) & ((heights == _GONE) != was_no_tree), WEAK, heights)
-    return np.where(heights == NO_DATA, _by_pictures(crowns, unchanged), heights)
+    return np.where(heights == NO_DATA, by_pictures, heights)
 
 
 def _statuses(verdicts: np.ndarray, gone: str) -> dict[str, Any]:

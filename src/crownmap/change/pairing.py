@@ -10,6 +10,7 @@ _SAME_CROWN = 0.3  # IoU of boxes: under the usual 0.4, since crowns grow and le
 _SAME_TOP_M = 0.75  # tops in neighbouring cells are one top, however the crown was drawn around it
 _INSIDE = 0.7  # of a piece's box, within the whole's
 _LEAST_PIECE = 0.2  # of the whole's box: anything smaller is an undergrowth tree or a branch
+_GRAZED = 0.1  # of a box: neighbours' corners may cover this much of ground where no crown was found
 _WHOLE = 0.6  # IoU from which a crown has its like at the other date, whatever else lies in its box
 
 
@@ -18,12 +19,14 @@ class Pairs:
     """For each earlier crown its `partner` among the later, or -1, and whether it `split` or `merged`.
 
     `overlaps` has a row for each `earlier` and `later` crown whose boxes meet, with the `share` of the later's box.
+    `alone` says of each date's crowns whether the other date has none there.
     """
 
     partner: np.ndarray
     split: np.ndarray
     merged: np.ndarray
     overlaps: pd.DataFrame
+    alone: tuple[np.ndarray, np.ndarray]
 
     def covered(self, by: np.ndarray, count: int) -> np.ndarray:
         """For each of `count` later crowns, the share of its box under the earlier crowns marked in `by`."""
@@ -49,7 +52,9 @@ def pair_crowns(boxes: np.ndarray, tops: np.ndarray, later_boxes: np.ndarray, la
     split, merged = np.zeros((2, len(boxes)), bool)
     split[one[_pieces(one, before, after, common, iou)]] = True
     merged[one[_pieces(other, after, before, common, iou)]] = True
-    return Pairs(partner, split, merged, pd.DataFrame({"earlier": one, "later": other, "share": common / after}))
+    overlaps = pd.DataFrame({"earlier": one, "later": other, "share": common / after})
+    under, over = np.bincount(one, common / before, len(boxes)), np.bincount(other, common / after, len(later_boxes))
+    return Pairs(partner, split, merged, overlaps, (under < _GRAZED, over < _GRAZED))
 
 
 def _areas(boxes: np.ndarray) -> np.ndarray:

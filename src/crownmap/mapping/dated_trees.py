@@ -28,7 +28,7 @@ from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSORS
 
 _KEPT = [
-    *(ID, "top_x", "top_y", "crown_area_m2", "diameter_m", "at_edge", "name", "leaf_type"),
+    *(ID, "top_x", "top_y", "crown_area_m2", "diameter_m", "score", "at_edge", "name", "leaf_type"),
     *("taxonID", "scientificName", "probability", "conifer_probability", "dead_probability"),
 ]
 
