@@ -12,7 +12,7 @@ shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "$out" --r
 crownmap benchmark crowns "${shared[@]}"
 python benchmarks/build_detector.py "$out/detector" without-a without-b
 crownmap benchmark crowns "$neon" --crowns "$neon/boxes_complete.csv" --resolution 0.1 --out "$out/six-sites" \
-    --rival "$data/peers/deepforest.csv" --model bundled \
+    --rival "$data/peers/deepforest.csv" --method detector --method detector-large --model bundled \
     --model "$out/detector/without-a.model" --model "$out/detector/without-b.model"
 crownmap benchmark crowns "$data/naip-urban/test" --crowns "$data/naip-urban/test_trees.gpkg" --model bundled --out "$out/naip"
 python benchmarks/two_thirds.py
@@ -20,3 +20,5 @@ python benchmarks/two_thirds.py
 crownmap benchmark species "${shared[@]}" --spectra "$data/spectra" --spectra "$data/other-sites/spectra.csv" --chain
 python benchmarks/allometry.py
 python benchmarks/alignment.py "$out"
+python benchmarks/change.py "$out/change" halves planted density sjer erased cauaxi
+python benchmarks/drones.py "$data"
