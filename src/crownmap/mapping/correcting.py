@@ -28,7 +28,7 @@ from crownmap.mapping.feature_steps import MeasureTops
 from crownmap.mapping.planning import CROWN_TILE_M, Placed, crown_tiles, zones_of
 from crownmap.mapping.sites import NamedSites, NamedTrees
 from crownmap.mapping.sizing import sizings_of
-from crownmap.report.legend import taxon_label
+from crownmap.report.legend import taxon_labels
 from crownmap.scene.scene import Scene
 
 _EDGE_M = 0.1  # a drawn crown this near the end of the data is cut by it
@@ -166,7 +166,7 @@ def _with_answers(crowns: gpd.GeoDataFrame, scientific_names: Mapping[str, str])
     ours = pd.DataFrame(crowns)[list(our_columns(crowns))]
     if "name" not in ours:
         codes = pd.Series(crowns.get("taxonID"), crowns.index, "string").replace("", None)
-        name = codes.map(lambda code: taxon_label(code, scientific_names), na_action="ignore")
+        name = taxon_labels(codes, scientific_names)
         ours = ours.assign(taxonID=codes, name=name, rank=codes.mask(codes.notna(), "species"))
     return keep_own_columns(crowns, names_of("species")).assign(**dict(conformed(ours, "species").items()))
 

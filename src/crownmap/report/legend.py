@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import pandas as pd
 
@@ -66,11 +67,16 @@ def taxon_label(code: str, scientific_names: Mapping[str, str]) -> str:
     return code if not name else name if " " in name else f"{name} sp."
 
 
+def taxon_labels(codes: pd.Series, scientific_names: Mapping[str, str]) -> pd.Series:
+    """The `taxon_label` of each code that is not missing. Each taxon is worked out once."""
+    return codes.map(cache(lambda code: taxon_label(code, scientific_names)), na_action="ignore")
+
+
 def answers(crowns: pd.DataFrame, scientific_names: Mapping[str, str]) -> pd.DataFrame:
     """Each crown's label on a map, and its common name: its `name`, or its taxon in a table without that column."""
     if "name" not in our_columns(crowns):
         codes = pd.Series(crowns.get("taxonID"), crowns.index, "string").replace("", None)
-        return pd.DataFrame(codes.map(lambda code: taxon_label(code, scientific_names), na_action="ignore"))
+        return pd.DataFrame(taxon_labels(codes, scientific_names))
     table = pd.DataFrame(crowns).reindex(columns=["name", "common_name", "is_dead"])
     dead = table.pop("is_dead").astype("boolean").fillna(False)
     return pd.DataFrame({"name": table["name"].mask(dead, DEAD), "common_name": table["common_name"].mask(dead)})

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from crownmap.flora.taxonomy import CONIFER, OTHER
 from crownmap.report.crown_columns import FULL_REFLECTANCE, card_columns, facts_of, likeliest, packed
 from crownmap.report.crown_squares import CONFIDENCE_STEPS, MAX_CROWNS, CrownSquares
 from crownmap.report.html import write_page
-from crownmap.report.legend import DEAD, UNNAMED, Legend, answers, taxon_label
+from crownmap.report.legend import DEAD, UNNAMED, Legend, answers, taxon_label, taxon_labels
 from crownmap.report.palette import FOR_TAXA, LIFELESS, REST, UNKNOWN
 from crownmap.report.pictures import LAYERS, TALLEST_SHADE_M, Picture, View
 from crownmap.report.pyramid import TILE_PIXELS
@@ -90,8 +89,7 @@ class MapPage:
         if not len(crowns):
             return
         facts, names = facts_of(crowns), answers(crowns, self.scientific_names)
-        label_of = cache(partial(taxon_label, scientific_names=self.scientific_names))
-        species = facts["taxonID"].map(label_of, na_action="ignore")
+        species = taxon_labels(facts["taxonID"], self.scientific_names)
         grouped = names, species, facts["genus"], facts["leaf_type"]
         labels = [self.legends[name].add(pd.DataFrame(column)) for name, column in zip(_GROUPINGS, grouped)]
         alive = Legend().add(answers(crowns.drop(columns="is_dead", errors="ignore"), self.scientific_names))
