@@ -158,7 +158,6 @@ def test_a_plot_is_pictured_without_its_neighbour_until_one_zooms_out(report, vi
 
 def test_print_has_the_map_and_no_controls(report, visit):
     page = visit(report)
-    page.evaluate("byId('warnings').closest('section').remove()")  # these may run on to a second sheet
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 690, "height": 1010})  # A4 within its margins
