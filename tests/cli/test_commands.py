@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from affine import Affine
 from helpers import read_raster, write_raster
@@ -17,7 +18,8 @@ def test_help_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
 
 
-def test_silva_on_a_canopy_model_loads_neither_numba_nor_scipy(small, tmp_path):
+@pytest.mark.parametrize("closed", [False, True])
+def test_silva_on_a_canopy_model_loads_neither_numba_nor_scipy(closed, small, tmp_path):
     """Loading them takes longer than the work on a square kilometre."""
     code = """
 import atexit, sys
@@ -26,6 +28,9 @@ atexit.register(lambda: print("Loaded:", *{"numba", "scipy"} & set(sys.modules))
 main()
 """
     heights = small.folder / "simulated_CHM.tif"
+    if closed:
+        rough = np.random.default_rng(0).uniform(3, 25, (1, 48, 48)).astype(np.float32)
+        heights = write_raster(tmp_path / "closed.tif", rough, Affine(1, 0, 500_000, 0, -1, 4_000_048))
     arguments = ["delineate", heights, "--out", tmp_path / "crowns.gpkg", "--method", "silva2016", "--outlines"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "Loaded:"
