@@ -45,9 +45,9 @@ def trunk_features():
     sys.path.insert(0, str(HERE.parent))
     import torch
 
-    from recipes.detector import train, trunk
+    from recipes.detector import lessons, trunk
 
-    transformer = trunk.Transformer.pretrained(train.published(HERE, trunk.NAME))
+    transformer = trunk.Transformer.pretrained(lessons.published(HERE, trunk.NAME))
 
     @torch.no_grad()
     def features(scene, boxes):

@@ -17,7 +17,7 @@ from crownmap.delineate.detector.layout import (
 )
 from crownmap.delineate.detector.sighting import Sighting
 from crownmap.scene.grid import Grid
-from recipes.detector import train, trunk
+from recipes.detector import lessons, trunk
 
 WINDOW_CELLS = TRUNK_SQUARES * DESCRIPTION_CELLS
 
@@ -27,7 +27,7 @@ class ExactDescriber:
 
     def __init__(self, projection):
         self.describer = trunk.Describer(
-            trunk.Transformer.pretrained(train.published(Path(projection).parent, trunk.NAME))
+            trunk.Transformer.pretrained(lessons.published(Path(projection).parent, trunk.NAME))
         )
         self.describer.usual, self.describer.components = torch.load(projection, "cpu")
 

@@ -1,6 +1,6 @@
 """Write a trained network as a model file, with its thresholds.
 
-python -m recipes.detector.exporting FOLDER LINEAGE large|fast OUT.model
+python -m recipes.detector.exporting FOLDER LINEAGE trunk|large|fast OUT.model
 
 It maps with 8-bit integers, which a CPU runs twice as fast. The convolutions are also kept in full, to be trained on.
 """
@@ -22,6 +22,7 @@ from crownmap.delineate.detector.training.network import CrownNetwork
 from crownmap.delineate.detector.training.trials import layers_of
 from crownmap.models.onnx_graph import export_graph
 from recipes.detector import lineages
+from recipes.detector.lessons import Pupil
 from recipes.detector.trunk import LargeNetwork
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -89,18 +90,17 @@ def quantised_trunk(trunk):
     )
 
 
-def graphs_of(weights, kind, examples):
-    network = LargeNetwork() if kind == "large" else CrownNetwork()
-    network.load_state_dict(weights)
-    if kind == "large":
-        trunk, graph = quantised_trunk(network.trunk), network.network.to_graph(context=True)
-        return {TRUNK_GRAPH: trunk, GRAPH: graph, FAST_GRAPH: quantised_network(graph, examples, trunk)}
-    graph = network.to_graph()
-    return {GRAPH: graph, FAST_GRAPH: quantised_network(graph, examples)}
+def graphs_of(kept, stage, examples):
+    trained = {"trunk": LargeNetwork, "large": CrownNetwork, "fast": lambda: Pupil(CrownNetwork())}[stage]()
+    trained.load_state_dict(kept["weights"])
+    trunk = quantised_trunk(trained.trunk) if stage == "trunk" else kept["trunk"]
+    graph = getattr(trained, "network", trained).to_graph(context=bool(trunk))
+    graphs = {GRAPH: graph, FAST_GRAPH: quantised_network(graph, examples, trunk)}
+    return graphs | ({TRUNK_GRAPH: trunk} if trunk else {})
 
 
-def model_of(folder, entries, lineage, kind):
-    kept, spared = torch.load(Path(folder, f"{lineage}-{kind}.pt"), "cpu"), lineages.calibrating(entries, lineage)
+def model_of(folder, entries, lineage, stage):
+    kept, spared = torch.load(Path(folder, f"{lineage}-{stage}.pt"), "cpu"), lineages.calibrating(entries, lineage)
     own = [one for one in entries if one.site not in lineages.LEFT_OUT[lineage] and one.kind not in lineages.SIMULATED]
     has_spectra = any(one.example.spectral is not None for one in own)
     manifest = Manifest(
@@ -109,9 +109,9 @@ def model_of(folder, entries, lineage, kind):
         layout=CURRENT.number,
         training_plots=tuple(sorted({one.example.plot for one in own})),
         training_crowns=int(np.sum([one.example.labels.trust.sum() for one in own])),
-        steps=kept.get("earlier", 0) + kept["step"],
+        steps=kept["earlier"] + kept["step"],
     )
-    graphs = graphs_of(kept["weights"], kind, spared)
+    graphs = graphs_of(kept, stage, spared)
     return calibrated(graphs, manifest, spared, TRIAL_CELLS, {one.example.plot: one.site for one in own})
 
 
@@ -119,11 +119,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("lineage", choices=lineages.LEFT_OUT)
-    parser.add_argument("kind", choices=["large", "fast"])
+    parser.add_argument("stage", choices=["trunk", "large", "fast"])
     parser.add_argument("out")
     given = parser.parse_args()
     entries = lineages.read_all(given.folder)
-    model_of(given.folder, entries, given.lineage, given.kind).save(given.out)
+    model_of(given.folder, entries, given.lineage, given.stage).save(given.out)
 
 
 if __name__ == "__main__":

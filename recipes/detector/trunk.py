@@ -151,5 +151,18 @@ class Describer(nn.Module):
         return self
 
     @torch.no_grad()
+    def turn_towards(self, network, batches):
+        """Rotate and shift the components to those that a trained network gives, so that it need not learn anew."""
+        own, given = [], []
+        for batch in batches:
+            seen = functional.avg_pool2d(batch.inputs[0][:, 0].isfinite().float(), PATCH) > 0.9
+            own.append(self(batch.colour).movedim(1, -1)[seen])
+            given.append(network(*batch.inputs)[1].movedim(1, -1)[seen])
+        own, given = torch.cat(own), torch.cat(given)
+        left, _, right = torch.linalg.svd((own - own.mean(0)).T @ given)
+        self.components = self.components @ left @ right
+        self.usual += (own @ left @ right - given).mean(0) @ torch.linalg.pinv(self.components)
+
+    @torch.no_grad()
     def forward(self, colour):
         return as_map((self.transformer(colour.nan_to_num(0.4)) - self.usual) @ self.components).float()

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crownmap.delineate.detector.layout import CELL, COARSE_SCALE, STRIDE
+from crownmap.delineate.detector.layout import CELL, COARSE_SCALE, DESCRIPTION_CELLS, STRIDE, TRUNK_SQUARES
 from crownmap.delineate.detector.training.examples import Example
 from crownmap.delineate.detector.training.labels import Labels
 from crownmap.delineate.detector.training.targets import painted
 from crownmap.score.boxes import box_area, intersect
 
-WINDOW_CELLS = 80
-_SMALL_WINDOW_CELLS, _SMALL_PATCH_M = 48, 25.0
+WINDOW_CELLS = TRUNK_SQUARES * DESCRIPTION_CELLS
+_SMALL_WINDOW_CELLS, _SMALL_PATCH_M = WINDOW_CELLS // 2, 25.0
 # The share of windows that keep each set of colour, height and spectra.
 _SENSOR_SETS = {
     (1, 1, 1): 0.3,

@@ -37,15 +37,16 @@ def training_steps(
     first_step: int = 0,
     normalising_steps: int = 0,
     paces: Mapping[str, float] | None = None,
+    trunk: bytes | None = None,
 ) -> Iterator[Tensor]:
     """Train in place, giving each step's loss.
 
     The rate rises, holds, and falls to zero. After `normalising_steps` the batch statistics are frozen, so that batches
-    may be small and unlike each other. `paces` slow some parameters down.
+    may be small and unlike each other. `paces` slow some parameters down. A `trunk` gives context, and is not trained.
     """
     device = training_device()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    windows, optimiser = Windows(mixture.examples, device), Optimiser(network.named_parameters(), paces or {})
+    windows, optimiser = Windows(mixture.examples, device, trunk), Optimiser(network.named_parameters(), paces or {})
     plans: Any = mixture
     on_gpu, numbers = device.type == "cuda", range(first_step, steps)
     torch.manual_seed(mixture.seed + first_step)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from crownmap.delineate.detector.layout import INDICES, STRIDE
+from crownmap.delineate.detector.layout import DESCRIPTION_CELLS, INDICES, STRIDE, TRUNK_SQUARES
+from crownmap.delineate.detector.running import trunk_context
 from crownmap.delineate.detector.training import variations
 from crownmap.delineate.detector.training.examples import Example
 from crownmap.delineate.detector.training.mixture import Plan
@@ -30,10 +31,10 @@ class Batch(NamedTuple):
 
 
 class Windows:
-    """Called with a plan, it gives the batch."""
+    """Called with a plan, it gives the batch. With a `trunk`, what that sees is the last of the inputs."""
 
-    def __init__(self, examples: Sequence[Example], device: torch.device) -> None:
-        self._examples, self._device = examples, device
+    def __init__(self, examples: Sequence[Example], device: torch.device, trunk: bytes | None = None) -> None:
+        self._examples, self._device, self._trunk = examples, device, trunk
         self._held: dict[tuple[int, str], Tensor] = {}
 
     def __call__(self, plan: Plan) -> Batch:
@@ -57,7 +58,8 @@ class Windows:
             hints[..., None, None].expand(-1, -1, cells, cells),
         )
         outlines = self._cut(patches, "outlines", 1, frames, 2 * cells, "nearest").nan_to_num().long()
-        return Batch(inputs, colour, height, open_ground[:, 0], outlines, painted, boxes)
+        context = [_context(self._trunk, *inputs[:2])] if self._trunk else []
+        return Batch((*inputs, *context), colour, height, open_ground[:, 0], outlines, painted, boxes)
 
     def _cut(
         self, patches: Sequence[int], name: str, bands: int, frames: Tensor, side: int, mode: str = "bilinear"
@@ -84,6 +86,14 @@ class Windows:
         places = across * steps[:, None] + (down * steps[:, None, None] + corner)
         cut = functional.grid_sample(torch.cat([sources.nan_to_num(), present], 1), places, mode, align_corners=False)
         return cut[:, :-1] / cut[:, -1:].where(cut[:, -1:] > 0.5, torch.nan)
+
+
+def _context(trunk: bytes, colour: Tensor, height: Tensor) -> Tensor:
+    """Small windows go through the trunk in fours, since it takes as long for one."""
+    if height.shape[-1] < TRUNK_SQUARES * DESCRIPTION_CELLS:
+        return parted(_context(trunk, joined(colour), joined(height)))
+    windows = zip(colour.cpu().numpy()[:, None], height.cpu().numpy()[:, None])
+    return torch.cat([torch.from_numpy(trunk_context(trunk, *window)) for window in windows]).to(colour.device)
 
 
 def joined(windows: Tensor) -> Tensor:
