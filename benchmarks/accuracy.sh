@@ -11,8 +11,9 @@ shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "$out" --r
 
 crownmap benchmark crowns "${shared[@]}"
 crownmap benchmark crowns "$neon" --crowns "$neon/boxes_complete.csv" --resolution 0.1 --out "$out/six-sites" \
-    --rival "$data/peers/deepforest.csv" --method detector --method detector-large --model bundled
+    --rival "$data/peers/deepforest.csv" --method detector --model bundled
 python benchmarks/crowns.py # for sites left out, add --folds with the two models that recipes/README.md describes
+python benchmarks/crowns.py --method detector-fast
 crownmap benchmark crowns "$data/naip-urban/test" --crowns "$data/naip-urban/test_trees.gpkg" --model bundled --out "$out/naip"
 python benchmarks/two_thirds.py
 

@@ -24,7 +24,6 @@ from looks_figures.left_out import LeftOut, as_mapped
 from crownmap.classify.looks.leafless import DEAD
 from crownmap.classify.looks.model import COARSE_FROM_M
 from crownmap.delineate.detector.detector import Detector
-from crownmap.pipeline.steps.describing import DESCRIBER
 from recipes.species import sources
 from recipes.species.examples import kept, read_examples
 from recipes.species.looks import examples_for, fit_looks
@@ -75,7 +74,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS)
-    parser.add_argument("--detector", default=DESCRIBER)
+    parser.add_argument("--detector")
     parser.add_argument("--exact")
     given = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -1,6 +1,6 @@
 """What a user gets: `train_crowns` with its defaults on two thirds of IDTReeS, scored on the other third.
 
-python benchmarks/two_thirds.py [THIRD]...        about 5 minutes on one core for each of 0, 1 and 2
+python benchmarks/two_thirds.py [THIRD]...        about 10 minutes on one core for each of 0, 1 and 2
 """
 
 import os

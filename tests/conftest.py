@@ -1,3 +1,4 @@
+import hashlib
 import os
 import warnings
 from dataclasses import dataclass
@@ -11,12 +12,29 @@ from neon_mock import TOKEN, Neon
 from crownmap import open_scenes
 from crownmap.cli import main
 from crownmap.crowns.writing import write_crowns
+from crownmap.delineate.detector import running
 from crownmap.simulate.files import write_stand
 from crownmap.simulate.stand import Stand
 from crownmap.training.plots import annotated_plots
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembering_trunk():
+    """Hundreds of tests map the same few stands, and the trunk is most of the time that takes."""
+    run, answers = running.run_graph, {}
+
+    def remembered(trunk, feeds):
+        key = hash(trunk), hashlib.sha256(b"".join(layer.tobytes() for layer in feeds.values())).digest()
+        if key not in answers:
+            answers[key] = run(trunk, feeds)
+        return answers[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "run_graph", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ def test_version_1_spectral_models_open(small):
     assert ((result["taxonID"] == "PIPA2") == (result["field_taxonID"] == "PIPA2")).mean() > 0.9
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_crown_models_open(small, version):
     detector = delineator(model=FORMATS / f"crowns-{version}.model")
     assert f1(small.stand.trees, find_crowns(small.folder, method=detector)) > 0.8

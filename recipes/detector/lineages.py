@@ -43,17 +43,17 @@ def read_all(folder):
     return [entry for path in sorted(Path(folder, "examples").glob("*.zip")) for entry in store.read(path)]
 
 
-def _is_held(entry):
+def is_held(entry):
     in_turn = zlib.crc32(entry.example.plot.encode()) % HELD_OUT == 0
     return entry.kind == "naip-val" or (entry.kind in (*CALIBRATING, "volunteer", "built", "unlabelled") and in_turn)
 
 
 def learnt(entries, lineage):
-    return [one for one in entries if one.site not in LEFT_OUT[lineage] and not _is_held(one)]
+    return [one for one in entries if one.site not in LEFT_OUT[lineage] and not is_held(one)]
 
 
 def calibrating(entries, lineage):
-    own = [one for one in entries if one.site not in LEFT_OUT[lineage] and _is_held(one)]
+    own = [one for one in entries if one.site not in LEFT_OUT[lineage] and is_held(one)]
     return [one.example for one in own if one.kind in (*CALIBRATING, "naip-val")]
 
 

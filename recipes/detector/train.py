@@ -23,7 +23,7 @@ from crownmap.models.file import read_model
 from recipes.detector import lessons, lineages
 from recipes.detector.lessons import DEVICE, STEP_WINDOWS, Pupil
 
-WINDOWS = {"trunk": 9_000, "large": 12_000, "fast": 20_000}
+WINDOWS = {"trunk": 9_000, "large": 9_700, "fast": 15_000}
 FIRST_RATE, LATER_RATE = 3e-3, 2e-3  # from published weights, and from a trained model
 NORMALISING_STEPS = 60
 
@@ -63,13 +63,18 @@ def unseen_scores(run, entries, lineage):
         "idtrees both": (idtrees, ("colour", "height")),
         "naip": ([one.example for one in entries if one.kind == "naip-val"], ("colour", "greenness")),
     }
+    return true_count_scores(run, sets)
+
+
+def true_count_scores(run, sets):
+    """By name, F1, its threshold and the number of labels, for each set of examples and layers."""
     scores = {}
     for name, (examples, names) in sets.items():
         if able := [one for one in examples if set(names) <= set(one.layer_names)][:90]:
             trials = [tried(run, one, names, sharpness(one.pixel), 0.15) for one in able]
             threshold = true_count_threshold(trials)
             found, labels, boxes = tally([trial.above(threshold) for trial in trials])
-            scores[name] = round(2 * found / (labels + boxes), 3), threshold
+            scores[name] = round(2 * found / (labels + boxes), 3), threshold, labels
     return scores
 
 

@@ -2,7 +2,7 @@
 
 python -m recipes.species.looks FOLDER [--detector MODEL]
 
-The crowns' features take five minutes of one core, and are kept in FOLDER for benchmarks/looks.py.
+The crowns' features take twenty minutes of one core, and are kept in FOLDER for benchmarks/looks.py.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from crownmap.classify.looks.model import (
 )
 from crownmap.delineate.detector.detector import Detector
 from crownmap.flora.taxonomy import BROADLEAF, CONIFER, PALM, genus_of, leaf_type_of
-from crownmap.pipeline.steps.describing import DESCRIBER, gives_descriptions
+from crownmap.pipeline.steps.describing import gives_descriptions
 from recipes.species.examples import kept, read_examples
 from recipes.species.mortality import fit_mortality
 from recipes.species.pictures import ALL
@@ -105,7 +105,7 @@ def _shared_weight(conifer, table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--detector", default=DESCRIBER)
+    parser.add_argument("--detector")
     given = parser.parse_args()
     examples = examples_for(given.detector, given.folder)
     about = {"detector": Detector.load(given.detector).model.digest(), "sites": sorted(set(examples.table["site"]))}

@@ -32,3 +32,8 @@ def test_a_given_model_stands_beside_a_rival_on_plots_that_it_never_saw(data, tm
 
 def test_a_model_is_not_scored_on_its_training_plots(shared, cli):
     assert "learnt from all these plots" in cli("benchmark", "crowns", *shared, "--model", "bundled", status=1).err
+
+
+def test_each_detector_has_a_benchmark_of_its_own(shared, cli):
+    methods = "--method", "detector", "--method", "detector-fast"
+    assert "Benchmark each in a folder" in cli("benchmark", "crowns", *shared, *methods, status=1).err

@@ -93,15 +93,15 @@ def test_a_crown_alone_has_the_looks_that_it_has_in_its_block(small):
 
 
 @pytest.mark.parametrize(
-    ("sensor", "method", "passes"), [("chm", "silva2016", 0), ("rgb", "its own", 0), ("both", "silva2016", 1)]
+    ("sensor", "method", "passes"), [("chm", "silva2016", 0), ("rgb", "detector", 0), ("both", "silva2016", 1)]
 )
 def test_a_second_network_runs_only_on_colour_that_the_first_did_not_describe(
     small, tmp_path, monkeypatch, sensor, method, passes
 ):
-    describer, calls = describing.describer(), []
-    monkeypatch.setattr(describing, "describer", lambda: calls.append(1) or describer)
+    describe, calls = Detector.descriptions, []
+    monkeypatch.setattr(Detector, "descriptions", lambda *given: calls.append(1) or describe(*given))
     files = [small.files[name] for name in (("rgb", "chm") if sensor == "both" else [sensor])]
-    map_trees(files, tmp_path, method=Detector(describer.model) if method == "its own" else method)
+    map_trees(files, tmp_path, method=method)
     assert len(calls) == passes
     assert open_run(tmp_path).trees["dead_probability"].notna().mean() == pytest.approx(float(sensor != "chm"), abs=0.1)
 

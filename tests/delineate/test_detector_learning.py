@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.detector.detector import Detector, FastDetector
 from crownmap.delineate.detector.layout import CENTRE, INDICES, INSIDE, OUTPUTS
 from crownmap.delineate.detector.manifest import Calibration, HeldOutScore, Manifest
-from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, SYMMETRIES, _viewed, run_network
+from crownmap.delineate.detector.running import FAST_GRAPH, GRAPH, TRUNK_GRAPH, run_network, trunk_context
 from crownmap.delineate.detector.training import losses, targets
 from crownmap.delineate.detector.training.calibration import calibrate, tally
-from crownmap.delineate.detector.training.fitting import PRETRAINED
 from crownmap.delineate.detector.training.holding_out import is_as_good
 from crownmap.delineate.detector.training.labels import Labels
 from crownmap.delineate.detector.training.mixture import Mixture
@@ -32,7 +31,7 @@ def forests():
 
 @pytest.fixture(scope="module")
 def graphs():
-    return Detector.load(PRETRAINED).model.blobs
+    return FastDetector.load().model.blobs
 
 
 @pytest.fixture(scope="module")
@@ -93,19 +92,19 @@ def test_the_optimiser_evens_out_singular_values():
     assert 0.6 < values.min() < values.max() < 1.25
 
 
-def test_the_starting_network_finds_trees_in_forests_it_never_saw(forests, start):
+def test_the_fast_network_finds_trees_in_forests_it_never_saw(forests, start):
     found, crowns, boxes = tally([tried(start, one, BOTH, "sharp", 0.4) for one in forests])
     assert 2 * found / (crowns + boxes) > 0.65
 
 
-@pytest.mark.parametrize("symmetry", SYMMETRIES[1:])
-def test_every_view_puts_a_box_s_sides_in_the_same_place(forests, graphs, symmetry):
-    feeds = layers_of(forests[0], BOTH, "sharp").feeds()
-    plain, turned = (_viewed(graphs, feeds, *own) for own in (SYMMETRIES[0], symmetry))
-    on_crowns = plain[0] > -2.5
-    for low, high in ((2, 4), (3, 5)):
-        off_centre = [(output[low] - output[high])[on_crowns] for output in (plain, turned)]
-        assert np.corrcoef(off_centre)[0, 1] > 0.7
+def test_training_shows_the_network_the_context_that_mapping_does(forests):
+    trunk = Detector.load().model.blobs[TRUNK_GRAPH]
+    for examples, side in ((forests, 80), ([replace(one, size=(20.0, 20.0)) for one in forests], 40)):
+        plan = Mixture.of([(examples, 1)], 4 * side**2, 0)[0]
+        inputs = Windows(examples, torch.device("cpu"), trunk)(plan).inputs
+        colour, height, *_, context = (joined(own) if side == 40 else own[2:3] for own in inputs)
+        assert inputs[1].shape[-1] == side
+        np.testing.assert_allclose(context, trunk_context(trunk, colour.numpy(), height.numpy()), atol=1e-4)
 
 
 def test_calibration_follows_the_labels_count_and_size(forests, start):

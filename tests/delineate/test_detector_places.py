@@ -1,4 +1,4 @@
-"""The starting network on simulated ground of the kinds that users bring."""
+"""The bundled detector on simulated ground of the kinds that users bring."""
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 
 from crownmap import classify_crowns, delineator, find_crowns, map_trees, open_scenes
 from crownmap.delineate.detector.blocks import blocks_of
-from crownmap.delineate.detector.training.fitting import PRETRAINED
 from crownmap.scene.grid import area
 from crownmap.score.matching import point_detections
 
 WEST, NORTH = 500_000, 4_000_200
-DETECTOR = delineator(model=PRETRAINED)
+DETECTOR = delineator()
 
 
 def tops_of(crowns):
@@ -47,13 +46,13 @@ def assert_all_found(places, crowns, within):
 @pytest.mark.parametrize("planting", [(4, 1.6, 3.5, 0.5), (2.2, 1, 3.5, 0.25), (1.2, 0.55, 2.6, 0.1)])
 def test_orchards_and_young_plantations_need_no_option(tmp_path, planting):
     places = planted(tmp_path / "chm.tif", *planting)
-    assert_all_found(places, find_crowns(tmp_path / "chm.tif", method=DETECTOR), planting[0] / 3)
+    assert_all_found(places, find_crowns(tmp_path / "chm.tif"), planting[0] / 3)
 
 
 def test_a_lower_least_height_finds_saplings_beside_a_tall_tree(tmp_path):
     places = planted(tmp_path / "chm.tif", 2, 0.45, 1.1, 0.1, big_tree=True)
-    assert len(find_crowns(tmp_path / "chm.tif", method=DETECTOR)) == 1
-    map_trees(tmp_path / "chm.tif", tmp_path / "run", method=DETECTOR, min_height=0.5, outlines=True, species=False)
+    assert len(find_crowns(tmp_path / "chm.tif")) == 1
+    map_trees(tmp_path / "chm.tif", tmp_path / "run", min_height=0.5, outlines=True, species=False)
     crowns = crowns_in(tmp_path / "run/crowns.gpkg")
     assert_all_found(places, crowns, 0.7)
     assert crowns["height_m"].median() == pytest.approx(1.1, abs=0.15)
@@ -90,7 +89,7 @@ def test_heights_moved_by_half_a_cell_give_the_trees_moved(small, tmp_path):
 
 @pytest.mark.parametrize("sensor", ["rgb", "chm"])
 def test_cover_is_that_of_the_exported_canopy_however_few_crowns_there_are(small, tmp_path, sensor):
-    strict = delineator(model=PRETRAINED, threshold=0.95)
+    strict = delineator(threshold=0.95)
     summary = map_trees(small.files[sensor], tmp_path, method=strict, export="canopy", species=False)["summary"]
     (mask,), tall = read_raster(tmp_path / "canopy.tif")[0], small.stand.chm() >= 2
     assert summary["trees"] < 3
@@ -99,7 +98,7 @@ def test_cover_is_that_of_the_exported_canopy_however_few_crowns_there_are(small
 
 
 def test_found_and_given_crowns_are_described_alike(small, tmp_path):
-    map_trees(small.folder, tmp_path, method=DETECTOR)
+    map_trees(small.folder, tmp_path)
     crowns, stored = crowns_in(tmp_path / "crowns.gpkg"), pd.read_parquet(tmp_path / "descriptions.parquet")
     assert sorted(stored["indvdID"]) == sorted(crowns["indvdID"])
     stored = stored.set_index("indvdID").loc[crowns["indvdID"]]
@@ -118,5 +117,5 @@ def test_a_box_beyond_the_data_has_no_description(small):
 def test_colour_infrared_finds_about_as_many_trees_as_colour(data):
     folder = data / "faults/colour-infrared"
     scenes = open_scenes(folder / "clean"), open_scenes(folder / "input", bands="nir,red,green")
-    clean, infrared = (find_crowns(own, method=DETECTOR) for own in scenes)
+    clean, infrared = (find_crowns(own) for own in scenes)
     assert len(infrared) == pytest.approx(len(clean), rel=0.25)

@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shapely
@@ -23,10 +26,11 @@ COLUMNS = [
     "at_edge",
     "geometry",
 ]
+METHODS = [name for name in METHOD_NAMES if name != "detector-large"]  # which is the default under another name
 PLACE = Affine(1, 0, 500_000, 0, -1, 4_000_040)
 
 
-@pytest.mark.parametrize("method", METHOD_NAMES)
+@pytest.mark.parametrize("method", METHODS)
 def test_planted_trees_are_recovered(large, method):
     crowns = find_crowns(large.folder, method=method)
     assert list(crowns.columns) == COLUMNS
@@ -35,7 +39,7 @@ def test_planted_trees_are_recovered(large, method):
     assert np.median(abs(nearest["height_m_left"] - nearest["height_m_right"])) < 0.5
 
 
-@pytest.mark.parametrize("method", METHOD_NAMES)
+@pytest.mark.parametrize("method", METHODS)
 def test_outlines_are_valid_and_inside_their_boxes(small, method):
     boxes, outlines = (find_crowns(small.folder, method=method, outlines=wanted) for wanted in (False, True))
     assert list(boxes["indvdID"]) == list(outlines["indvdID"])
@@ -44,7 +48,7 @@ def test_outlines_are_valid_and_inside_their_boxes(small, method):
     assert 0.5 < outlines["area_m2"].sum() / boxes["area_m2"].sum() < 0.9
 
 
-@pytest.mark.parametrize("method", sorted({*METHOD_NAMES} - {"detector-large"}))
+@pytest.mark.parametrize("method", METHODS)
 def test_neither_tiles_nor_files_change_the_trees(large, tmp_path, method):
     files = [large.files["rgb"], large.files["chm"]]
     whole = find_crowns(files, method=method, outlines=True)
@@ -99,3 +103,16 @@ def test_a_treeless_scene_gives_a_valid_empty_file(tmp_path, cli, method, fill):
 def test_canopy_methods_say_that_they_need_height(small):
     with pytest.raises(CrownmapError, match="no canopy height"):
         find_crowns(small.files["rgb"], method="silva2016")
+
+
+@pytest.mark.parametrize("method", ["detector", "detector-large", "detector-fast"])
+def test_a_bundled_detector_goes_to_a_worker_without_its_graphs(method):
+    detector = delineator(method, threshold=0.3)
+    sent = pickle.dumps(detector)
+    assert len(sent) < 100_000
+    assert pickle.loads(sent) == detector
+
+
+def test_a_model_of_ones_own_goes_to_a_worker_whole():
+    detector = delineator(model=Path(__file__).parents[1] / "formats/crowns-2.model")
+    assert pickle.loads(pickle.dumps(detector)) == detector

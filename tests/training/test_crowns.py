@@ -34,7 +34,7 @@ def test_fine_tuning_starts_from_the_given_weights(small, large, tmp_path, cli):
         "--crowns",
         small.truth,
         "--from",
-        fitting.PRETRAINED,
+        "detector-fast",
         "--steps",
         2,
         "--out",
@@ -47,7 +47,7 @@ def test_fine_tuning_starts_from_the_given_weights(small, large, tmp_path, cli):
     )
 
 
-def test_from_a_model_of_the_first_release_training_starts_at_the_starting_network(small):
+def test_from_a_model_of_the_first_release_training_starts_at_the_bundled_detector(small):
     with pytest.warns(CrownmapWarning, match="cannot be trained further"):
         tuned = train_crowns(small.folder, crowns=small.truth, start=VERSION_1, steps=2)
     assert f1(small.stand.trees, find_crowns(small.folder, method=tuned)) > 0.8

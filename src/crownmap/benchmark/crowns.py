@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 import geopandas as gpd
@@ -20,9 +19,9 @@ from crownmap.base.progress import track
 from crownmap.benchmark.crown_rows import Found, Row, scores_of, table_rows
 from crownmap.crowns.table import without_repeats
 from crownmap.delineate.delineator import Delineator
-from crownmap.delineate.detector.detector import Detector, LargeDetector
-from crownmap.delineate.detector.training.fitting import PRETRAINED, STEPS, fit_detector
-from crownmap.delineate.methods import CANOPY_METHODS, DETECTORS, delineator
+from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.detector.training.fitting import STEPS, fit_detector
+from crownmap.delineate.methods import CANOPY_METHODS, DETECTORS, delineator, named_detector
 from crownmap.engine.keys import code_print, fingerprint, source_prints
 from crownmap.pipeline.folder.replacing import guard_set
 from crownmap.pipeline.layers.crowns import as_crown_tables, place_crowns
@@ -104,14 +103,17 @@ def _near(plot: Plot, others: Sequence[Plot]) -> bool:
     return located and bool(shapely.dwithin(shapely.box(*scene.bounds), boxes, BLOCK_DISTANCE_M).any())
 
 
-def kept_detector(train: Sequence[Plot], folder: Path, steps: int, seed: int) -> Detector:
+def kept_detector(
+    train: Sequence[Plot], folder: Path, steps: int, seed: int, kind: type[Detector] = Detector
+) -> Detector:
     """A detector trained on these plots: from `folder` if the same code trained it before, from the same start."""
     files = sorted(source_prints(source for plot in train for source in plot.scene.sources).values())
-    method = code_print("delineate/detector"), Detector.load(PRETRAINED).model.digest()
+    start = kind.starting()
+    method = code_print("delineate/detector"), start.model.digest()
     path = folder / "kept" / f"detector-{fingerprint(files, [plot.boxes for plot in train], steps, seed, method)}.model"
     if not path.exists():
-        fit_detector([(plot.scene, plot.shapes) for plot in train], steps=steps, seed=seed).save(path)
-    return Detector.load(path)
+        fit_detector([(plot.scene, plot.shapes) for plot in train], start=start, steps=steps, seed=seed).save(path)
+    return kind.load(path)
 
 
 def benchmark_crowns(
@@ -121,7 +123,7 @@ def benchmark_crowns(
     folds: PathLike | None = None,
     methods: Sequence[str] = (),
     extras: Sequence[Sequence[Plot]] = (),
-    models: Sequence[Detector] = (),
+    models: Sequence[PathLike] = (),
     rivals: Sequence[Path] = (),
     within: float | None = None,
     steps: int | None = None,
@@ -136,14 +138,17 @@ def benchmark_crowns(
     guard_set(Path(out, "crowns.csv"), "^method,trial,site,", "precision-recall.png")
     names = [name.casefold() for name in methods] or [Detector.name, *CANOPY_METHODS]
     untrained = {name: delineator(name) for name in names if name not in DETECTORS}
-    kinds = [DETECTORS[name] for name in names if name in DETECTORS] or [Detector] * bool(models)
+    kinds = {DETECTORS[name] for name in names if name in DETECTORS}
+    if len(kinds) > 1:
+        raise CrownmapError("The two detectors learnt from different plots. Benchmark each in a folder of its own.")
+    kind = next(iter(kinds), None)
     if models:
         blocks = spatial_blocks(np.array([plot.scene.bounds for plot in plots]), [plot.scene.site for plot in plots])
-        trials = _given_trials(plots, models)
+        trials = _given_trials(plots, [named_detector(model, kind or Detector) for model in models])
     else:
         table = plot_folds(plots, folds)
         blocks = table["block"].to_numpy()
-        trials = _trained_trials(plots, table, extras, Path(out), steps, seed, needed=bool(kinds))
+        trials = _trained_trials(plots, table, extras, Path(out), steps, seed, kind)
     block_of = {plot.scene: str(block) for plot, block in zip(plots, blocks)}
     results: dict[Row, list[Found]] = defaultdict(list)
     eager: dict[str, list[Found]] = defaultdict(list)
@@ -159,12 +164,13 @@ def benchmark_crowns(
         for name, method in untrained.items():
             if all(plot.scene.has_height for plot in test):
                 results[Row(name, trial, "LiDAR", group)] += found(method, test, SENSOR_SETS["LiDAR"])
-        detectors = [kind(detector.model, detector.chosen) for kind in kinds] if detector else []
-        for own, (label, sensors) in track(list(product(detectors, SENSOR_SETS.items())), f"Scoring {trial}"):
+        if not detector:
+            continue
+        for label, sensors in track(list(SENSOR_SETS.items()), f"Scoring {trial}"):
             if label == "all" or (trial == main_trial and all(_has_part(plot, sensors) for plot in plots)):
-                results[Row(own.name, trial, label, group)] += found(own, test, sensors)
-                if trial == main_trial and label in _CURVE_SETS and own.name == Detector.name:
-                    eager[label] += found(replace(own, chosen=_CURVE_THRESHOLDS[0]), test, sensors)
+                results[Row(detector.name, trial, label, group)] += found(detector, test, sensors)
+                if trial == main_trial and label in _CURVE_SETS:
+                    eager[label] += found(replace(detector, chosen=_CURVE_THRESHOLDS[0]), test, sensors)
     for rival in rivals:
         placed = place_crowns(
             _rival_tables(rival, plots), [plot.scene for plot in plots], what=f"crowns of {rival.name}"
@@ -181,7 +187,6 @@ def benchmark_crowns(
     with staged(out) as scratch:
         write_table(scores.round(4), scratch / "crowns.csv")
         pooled = scores[(scores["trial"] == main_trial) & (scores["site"] == "all")]
-        pooled = pooled[pooled["method"] != LargeDetector.name]
         precision_recall_figure(curves, pooled).savefig(scratch / "precision-recall.png", dpi=130)
     return scores
 
@@ -193,15 +198,14 @@ def _trained_trials(
     out: Path,
     steps: int | None,
     seed: int,
-    *,
-    needed: bool,
+    kind: type[Detector] | None,
 ) -> Iterator[_Trial]:
-    seen = Seen(Detector.load(PRETRAINED).manifest.training_plots if needed else ())
+    seen = Seen(kind.starting().manifest.training_plots if kind else ())
     if known := [plot.scene.name for plot in plots if seen.plot(plot)]:
         warn(f"The starting network learnt from {len(known)} of these plots, so scores are optimistic: {some(known)}.")
     for split in splits(plots, folds, extras):
         if split.trial == "folds" or not any(seen.names_site(plot) for plot in split.test):
-            detector = kept_detector(split.train, out, steps or STEPS, seed) if needed else None
+            detector = kept_detector(split.train, out, steps or STEPS, seed, kind) if kind else None
             yield split.trial, "" if split.trial == "folds" else split.name, split.test, detector
 
 

@@ -17,6 +17,7 @@ from crownmap.change.evidence.pictures import PICTURE_MEASURES, colours_on, meas
 from crownmap.change.evidence.whole_trees import measure_ridges
 from crownmap.classify.looks.model import bundled_looks
 from crownmap.crowns.columns import ID
+from crownmap.delineate.detector.detector import FastDetector
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.inventory.gaps import Gaps
@@ -126,7 +127,7 @@ class MeasureCrowns(Measure):
 
 def _dead(scene: Scene, crowns: Crowns) -> np.ndarray:
     boxes = gpd.GeoDataFrame({ID: range(len(crowns.boxes))}, geometry=shapely.box(*crowns.boxes.T))
-    samples = described_samples(scene.only(["rgb"]), boxes, np.empty(0))
+    samples = described_samples(scene.only(["rgb"]), boxes, np.empty(0), describer=FastDetector)
     return bundled_looks().mortality.probability(samples.features)[np.argsort(samples.table.index)]
 
 

@@ -29,7 +29,6 @@ def crowns(
 ) -> None:
     """Cross-validate delineation methods, by fold and site against site."""
     from crownmap.benchmark.crowns import benchmark_crowns
-    from crownmap.delineate.detector.detector import Detector
 
     guard({"out": out / "crowns.csv", "crowns": crowns, "folds": folds, "rival": rival})
     table = benchmark_crowns(
@@ -38,7 +37,7 @@ def crowns(
         folds=folds,
         methods=methods or (),
         extras=[read_plots(folder, None, resolution, points=True) for folder in extra or []],
-        models=[Detector.load(None if str(path) == "bundled" else path) for path in model or []],
+        models=model or (),
         rivals=rival or (),
         within=within,
         steps=steps,

@@ -9,6 +9,7 @@ from typing import Any
 
 from crownmap.base.location import as_url, without_secrets
 from crownmap.cli.flags import flag_of
+from crownmap.delineate.detector.detector import FastDetector
 from crownmap.inventory.allometry import URBAN
 from crownmap.report.map_page import SAVED_FILE
 from crownmap.report.private_paths import seen_from
@@ -32,7 +33,8 @@ def next_commands(verb: str, scenes: Keywords, options: Keywords) -> dict[str, s
     adapted, tuned = _beside("adapted", species), _beside("tuned", crowns)
     again = options if verb == "run" else {"out": "map", "corrections": SAVED_FILE}
     adapt = {"crowns": SAVED_FILE, "model": species, "species_list": options.get("species_list"), "out": adapted}
-    train = {"crowns": SAVED_FILE, "start": crowns or "bundled", "out": tuned}
+    is_fast = str(options.get("method")).casefold() == FastDetector.name
+    train = {"crowns": SAVED_FILE, "start": crowns or (FastDetector.name if is_fast else "bundled"), "out": tuned}
     detecting = dict.fromkeys(("method", "window", "threshold", "crowns")) | {"crown_model": tuned}
     return {
         "apply": line(verb, options),

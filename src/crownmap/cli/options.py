@@ -25,7 +25,7 @@ CrownMethod = Annotated[
     Option(
         "--method",
         metavar="NAME",
-        help="detector (default); detector-large, slightly more accurate and up to 8 times slower; "
+        help="detector (default, also called detector-large); detector-fast, less accurate and much quicker; "
         "or, from heights alone, silva2016, dalponte2016 or watershed.",
     ),
 ]
@@ -48,7 +48,7 @@ Allometry = Annotated[
     Path | None, Option(metavar="FILE", help="From train allometry, or urban for street and park trees.")
 ]
 Seed = Annotated[int, Option(help="Seed of all random choices.")]
-Steps = Annotated[int | None, Option(help="Training steps of the detector; by default 300.")]
+Steps = Annotated[int | None, Option(help="Training steps of the detector; by default 160.")]
 Backbone = Annotated[
     str | None, Option(metavar="NAME", help="For jeepers-treepers: a hub ResNet, its folder, or 'none'.")
 ]

@@ -18,7 +18,7 @@ def crowns(
     out: shared.OutModel,
     crowns: shared.FoundCrowns = None,
     start: Annotated[
-        Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file, or 'bundled'.")
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model file, 'bundled' or 'detector-fast'.")
     ] = None,
     partial: Annotated[
         bool, Option("--partial", help="Only some trees are labelled: other canopy is not background.")

@@ -8,11 +8,11 @@ from crownmap.base.errors import CrownmapError, some
 from crownmap.base.files import PathLike
 from crownmap.delineate.canopy_methods import CanopyMethod, Dalponte2016, Silva2016, Watershed, window_curve
 from crownmap.delineate.delineator import Delineator
-from crownmap.delineate.detector.detector import Detector, LargeDetector
+from crownmap.delineate.detector.detector import Detector, FastDetector
 from crownmap.delineate.own_method import CrownFinder, OwnMethod
 
 CANOPY_METHODS: dict[str, type[CanopyMethod]] = {kind.name: kind for kind in (Silva2016, Dalponte2016, Watershed)}
-DETECTORS: dict[str, type[Detector]] = {kind.name: kind for kind in (Detector, LargeDetector)}
+DETECTORS: dict[str, type[Detector]] = {"detector": Detector, "detector-large": Detector, "detector-fast": FastDetector}
 METHOD_NAMES = (*DETECTORS, *CANOPY_METHODS)
 Method: TypeAlias = str | Delineator | CrownFinder | None
 
@@ -30,8 +30,8 @@ def delineator(
     Parameters
     ----------
     method : str, Delineator or CrownFinder, optional
-        'detector', 'detector-large', 'silva2016', 'dalponte2016' or 'watershed'. The default is the detector or, given
-        a `window`, silva2016. A delineator is returned as it is.
+        'detector', which is also called 'detector-large'; 'detector-fast'; 'silva2016', 'dalponte2016' or 'watershed'.
+        The default is the detector or, given a `window`, silva2016. A delineator is returned as it is.
     model : path, optional
         A detector's file from `train_crowns`; by default the bundled one.
     window : float or function, optional
@@ -71,6 +71,12 @@ def delineator(
         raise CrownmapError(f"{name} takes no model or threshold. Those go with the detector.")
     _check_known(name, parameters, [own.name for own in fields(CANOPY_METHODS[name])])
     return CANOPY_METHODS[name](window=window_curve(window) if callable(window) else window, **parameters)
+
+
+def named_detector(model: PathLike, kind: type[Detector] = Detector) -> Detector:
+    """From a file, from a detector's name, or from 'bundled'."""
+    named = (DETECTORS | {"bundled": kind}).get(str(model).casefold())
+    return named.load() if named else kind.load(model)
 
 
 def _ready_made(method: Delineator | CrownFinder, *, is_altered: bool) -> Delineator:

@@ -124,7 +124,8 @@ def _processes(count: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    executor = ProcessPoolExecutor(count, timeout=_IDLE_PROCESS_S, env=one_thread, initializer=_leave_ctrl_c_to_parent)
+    settings = one_thread | {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}  # or it takes a loaded network for a leak
+    executor = ProcessPoolExecutor(count, timeout=_IDLE_PROCESS_S, env=settings, initializer=_leave_ctrl_c_to_parent)
     try:
         yield executor
     finally:

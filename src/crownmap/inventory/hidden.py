@@ -69,7 +69,7 @@ def hidden_stems(method: Mapping[str, Any], height_cell: float = 0.5, *, from_im
     """For a method's description. One that was not fitted, or is set otherwise, has the errors of all together."""
     steps = bundled_stands()["steps"]
     common = HiddenStems(**steps[step_name(ANY_METHOD, height_cell)]["fit"])
-    name = str(method.get("method")).removesuffix("-large")
+    name = str(method.get("method")).removesuffix("-large").removesuffix("-fast")
     if not (own := steps.get(step_name(name, height_cell, from_imagery=from_imagery))):
         return common
     fit, given = HiddenStems(**own["fit"]), json.loads(json.dumps(method))

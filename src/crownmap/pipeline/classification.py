@@ -126,7 +126,7 @@ def classify_crowns(
     allometry : path, allometry or StemModel, optional
         What `train_allometry` gave, or its file. By default the bundled one.
     tile_size : float, optional
-        The side of a tile, from 10 to 2,000 m. It changes memory, not results.
+        The side of a tile, from 10 to 2,000 m; with RGB a multiple of 200 m. It changes memory, not results.
     workers : int, optional
         How many tiles are worked on at once. By default one a core, up to 8.
     scheduler : str, optional
@@ -145,6 +145,8 @@ def classify_crowns(
     tops = MeasureTops()
     sizings = sizings_of(SizeSettings(allometry).model, scenes)
     execution, size = Execution(tile_size, workers, scheduler), tile_size or CROWN_TILE_M
+    if any(scene.files("rgb") for scene in scenes):  # the detector describes a block's crowns together
+        size = Detector.load().tile_side(size)
     tables = as_grown_tables(crowns, scenes)
     placed = [(scene, own) for scene, own in zip(scenes, place_crowns(tables, scenes)) if len(own)]
     for scene, _ in placed:

@@ -24,12 +24,13 @@ def _unit_square(x: str, y: str) -> tuple[Figure, Axes]:
 def precision_recall_figure(curves: Mapping[str, pd.DataFrame], points: pd.DataFrame) -> Figure:
     """The detector's curves by set of sensors, and each method at its default."""
     figure, axes = _unit_square("Recall at IoU 0.4", "Precision")
+    is_detector = points["method"].str.startswith("detector")
     for sensors, curve in curves.items():
         shown = curve[curve["boxes_per_crown"] > 0.05]
         (line,) = axes.plot(shown["recall"], shown["precision"], label=f"detector, {sensors}")
-        default = points[(points["method"] == "detector") & (points["sensors"] == sensors)]
+        default = points[is_detector & (points["sensors"] == sensors)]
         axes.plot(default["recall"], default["precision"], "o", color=line.get_color())
-    for marker, row in zip("s^v", points[points["method"] != "detector"].itertuples()):
+    for marker, row in zip("s^v", points[~is_detector].itertuples()):
         axes.plot(row.recall, row.precision, marker, color="black", fillstyle="none", label=row.method)
     axes.legend(loc="lower left", frameon=False, fontsize=9)
     return figure

@@ -7,6 +7,7 @@ from crownmap.base.errors import CrownmapError, warn
 from crownmap.base.files import PathLike
 from crownmap.corrections.file import Corrections
 from crownmap.delineate.detector.detector import Detector
+from crownmap.delineate.methods import named_detector
 from crownmap.pipeline.layers.crowns import Crowns
 from crownmap.scene.alignment.estimation import aligned
 from crownmap.scene.opening import Inputs, as_scenes
@@ -36,10 +37,10 @@ def train_crowns(
     crowns : path, paths, GeoDataFrame or list of them, optional
         The labels; by default those that lie beside the imagery. Of a report's `corrections.csv`, the checked areas
         are complete labels, and the crowns that were edited elsewhere are partial ones.
-    start : path, Detector or 'bundled', optional
+    start : path, Detector, 'bundled' or 'detector-fast', optional
         A model to fine-tune; by default the starting network.
     steps : int, optional
-        How long to train; by default a few minutes on two cores.
+        How long to train; by default under ten minutes on two cores.
     seed : int
         Fixes every random choice.
     partial : bool
@@ -53,7 +54,7 @@ def train_crowns(
     from crownmap.delineate.detector.training.fitting import fit_detector
 
     if start is not None and not isinstance(start, Detector):
-        start = Detector.load(None if str(start) == "bundled" else start)
+        start = named_detector(start)
     scenes, (saved, others), pieces = as_scenes(inputs, join=False), corrections_among(crowns), []
     if others is not None or not saved:
         pieces += [(plot.scene, plot.shapes, partial) for plot in annotated_plots(scenes, others, points=True)]

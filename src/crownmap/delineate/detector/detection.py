@@ -12,7 +12,7 @@ from crownmap.crowns.table import crown_table
 from crownmap.delineate.delineator import owned
 from crownmap.delineate.detector import small_trees
 from crownmap.delineate.detector.blocks import BLOCK_M, MARGIN_CELLS, MARGIN_M, blocks_of
-from crownmap.delineate.detector.detector import Detection, Detector
+from crownmap.delineate.detector.detector import Detection, Detector, FastDetector
 from crownmap.delineate.detector.inputs import is_coarse, read_layers
 from crownmap.delineate.detector.layout import COARSE_SCALE, CURRENT, DESCRIPTION_LENGTH, LAYOUTS, MULTIPLE, sharpness
 from crownmap.delineate.detector.running import run_network
@@ -73,7 +73,7 @@ def _sighting(detector: Detector, scene: Scene, block: Bounds) -> Sighting | Non
     cells = _cells(scene, block, layout.cell * (COARSE_SCALE if coarse else 1))
     if cells is None or not (layers := read_layers(seen, cells, layout, coarse=coarse)).present().any():
         return None
-    return Sighting(cells, layout, layers, *run_network(detector.model.blobs, layers, detector.views))
+    return Sighting(cells, layout, layers, *run_network(detector.model.blobs, layers))
 
 
 def _crowns(detector: Detector, scene: Scene, sighting: Sighting, heights: Heights) -> Crowns:
@@ -92,7 +92,9 @@ def _with_small_trees(
     parts = list(small_trees.low_blocks(block, scene, heights, zoom, detector.min_height)) if zoom > 1 else []
     if not parts:
         return crowns
-    small = Crowns.joined(list(_magnified(detector, scene, parts, zoom)))
+    # Magnified ground is up to 16 times as much work, which only the fast network does in fair time.
+    fast = replace(FastDetector.load(threshold=detector.chosen), min_height=detector.min_height)
+    small = Crowns.joined(list(_magnified(fast, scene, parts, zoom)))
     is_redone = (crowns.tallest < small_trees.SMALL_TREE_M) & np.any([owned(crowns.tops, own) for own in parts], axis=0)
     return small_trees.with_small_trees(
         crowns[~is_redone], replace(small, descriptions=sighting.descriptions(small.boxes))
@@ -105,6 +107,6 @@ def _magnified(detector: Detector, scene: Scene, parts: list[Bounds], zoom: int)
         if cells := _cells(scene, part, CURRENT.cell / zoom):
             layers = read_layers(surface, cells)
             heights, layers = Heights(layers.height[0], cells), replace(layers, height=stretch * layers.height)
-            sighting = Sighting(cells, CURRENT, layers, *run_network(detector.model.blobs, layers, detector.views))
+            sighting = Sighting(cells, CURRENT, layers, *run_network(detector.model.blobs, layers))
             crowns = _crowns(detector, scene, sighting, heights)
             yield crowns[owned(crowns.tops, part) & (crowns.tallest < small_trees.SMALL_TREE_M)]

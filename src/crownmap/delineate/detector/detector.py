@@ -11,11 +11,12 @@ from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.base.files import PathLike
 from crownmap.delineate.detector.blocks import BLOCK_M, MARGIN_M
+from crownmap.delineate.detector.bundled import ACCURATE, FAST, START, bundled_model, packed, unpacked
 from crownmap.delineate.detector.layout import LAYOUTS, MIN_THRESHOLD
 from crownmap.delineate.detector.manifest import Manifest
-from crownmap.delineate.detector.running import GRAPH, SYMMETRIES, TRUNK_GRAPH
+from crownmap.delineate.detector.running import GRAPH
 from crownmap.delineate.treetops import MIN_TREE_HEIGHT
-from crownmap.models.file import BUNDLED, ModelFile, interpreting, read_model
+from crownmap.models.file import ModelFile, interpreting, read_model
 from crownmap.scene.scene import Scene
 from crownmap.scene.source import SENSOR_NAMES
 
@@ -38,7 +39,8 @@ class Detector:
     """
 
     name: ClassVar[str] = "detector"
-    bundled: ClassVar[str] = "crowns.model"
+    bundled: ClassVar[str] = ACCURATE
+    start: ClassVar[str] = START
     buffer: ClassVar[float] = MARGIN_M
     model: ModelFile = field(repr=False)
     chosen: float | None = None
@@ -48,15 +50,28 @@ class Detector:
         if not MIN_THRESHOLD <= self.threshold < 1:
             raise CrownmapError(f"The threshold must be at least {MIN_THRESHOLD} and below 1, not {self.threshold:g}.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"model": (self.model.manifest, packed(self.model.blobs))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        manifest, blobs = state["model"]
+        vars(self).update(state, model=ModelFile(manifest, blobs=unpacked(blobs)))
+
     @classmethod
     def load(cls, path: PathLike | None = None, *, threshold: float | None = None) -> "Detector":
         """A saved detector, by default the bundled one, at its own thresholds unless another is given."""
-        path = path or BUNDLED / cls.bundled
+        if not path:
+            return cls(bundled_model(cls.bundled), threshold)
         model = read_model(path, "crowns")
         with interpreting(path):
             if Manifest.of(model.manifest).layout not in LAYOUTS or not model.blobs[GRAPH]:
                 raise ValueError("no network that this release knows")
             return cls(model, threshold)
+
+    @classmethod
+    def starting(cls) -> "Detector":
+        """Where training begins, unless it is given a model."""
+        return cls(bundled_model(cls.start))
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -71,11 +86,6 @@ class Detector:
     def sensors(self) -> tuple[str, ...]:
         """Those that the network learnt from, and heights, which give any crown its top."""
         return tuple(dict.fromkeys([*self.manifest.sensors, "chm", "las"]))
-
-    @property
-    def views(self) -> int:
-        """How many turned and mirrored views of the ground are averaged."""
-        return 1
 
     def tile_side(self, asked: float | None) -> float:
         return BLOCK_M * max(round((asked or 0) / BLOCK_M), 1)
@@ -126,11 +136,9 @@ class Detector:
         return describe_boxes(self, scene, boxes)
 
 
-class LargeDetector(Detector):
-    """The mean of eight views, unless the model has a foundation trunk."""
+class FastDetector(Detector):
+    """The bundled network that has no trunk."""
 
-    name: ClassVar[str] = "detector-large"
-
-    @property
-    def views(self) -> int:
-        return 1 if TRUNK_GRAPH in self.model.blobs else len(SYMMETRIES)
+    name: ClassVar[str] = "detector-fast"
+    bundled: ClassVar[str] = FAST
+    start: ClassVar[str] = FAST

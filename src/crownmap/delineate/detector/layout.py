@@ -29,10 +29,11 @@ CELL, STRIDE = CURRENT.cell, CURRENT.stride
 MIN_THRESHOLD = 0.05
 DESCRIPTION_LENGTH = 64
 DESCRIPTION_CELLS = 4  # along the side of the squares that are described
-TRUNK_SQUARES = 20  # of those, along the side of the windows that the large detector's trunk sees
+TRUNK_SQUARES = 20  # of those, along the side of the windows that the trunk sees
 WAVELENGTHS = (550.0, 670.0, 720.0, 800.0, 1650.0, 2200.0)
 INDICES = 6
 LAYER_NAMES = ("colour", "height", "spectral", "greenness")
+_HEIGHT_STEPS_PER_M = 64
 _SOFT_FROM_M, _COARSE_FROM_M = 0.25, 0.45
 
 
@@ -58,7 +59,9 @@ class Layers:
     def feeds(self) -> dict[str, np.ndarray]:
         """As a batch of one. The hints say whether cells are coarse, and whether to draw boxes as volunteers do."""
         hints = np.array([self.coarse, False], np.float32).reshape(1, 2, 1, 1)
-        return {name: getattr(self, name)[None] for name in LAYER_NAMES} | {"hints": hints}
+        # Resampling differs in the last bit at the seams of files, and a network in 8 bits would magnify that.
+        height = np.round(self.height[None] * _HEIGHT_STEPS_PER_M) / _HEIGHT_STEPS_PER_M
+        return {name: getattr(self, name)[None] for name in LAYER_NAMES} | {"height": height, "hints": hints}
 
 
 def sharpness(pixel: float) -> str:

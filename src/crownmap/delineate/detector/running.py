@@ -10,44 +10,21 @@ from crownmap.models.onnx_graph import graph_outputs, run_graph
 
 GRAPH = "network.onnx"
 FAST_GRAPH = "network-int8.onnx"  # if a model has this too, it maps with it, and is trained on from the other
-TRUNK_GRAPH = "trunk.onnx"  # only the large detector has one
-# The square's symmetries as (mirrored east to west, north to south, about the diagonal), the most unlike first.
-SYMMETRIES = ((0, 0, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1))
-_LEFT, _TOP, _RIGHT, _BOTTOM = range(2, 6)  # among the outputs
+TRUNK_GRAPH = "trunk.onnx"  # the fast detector has none
 _TRUNK_STEP = 17  # squares at most from one of the trunk's windows to the next, so that they overlap
 
 
-def run_network(graphs: Mapping[str, bytes], layers: Layers, views: int = 1) -> tuple[np.ndarray, np.ndarray | None]:
-    """The (channel, row, column) output, averaged over some views, and the descriptions if the network gives any.
+def run_network(graphs: Mapping[str, bytes], layers: Layers) -> tuple[np.ndarray, np.ndarray | None]:
+    """The (channel, row, column) output, and the descriptions if the network gives any.
 
     No crown is centred where there is no data.
     """
     feeds = layers.feeds()
-    output, *described = _outputs(graphs, feeds)
-    for symmetry in SYMMETRIES[1:views]:
-        output += _viewed(graphs, feeds, *symmetry)
-    output /= views
+    if TRUNK_GRAPH in graphs:
+        feeds["context"] = trunk_context(graphs[TRUNK_GRAPH], feeds["colour"], feeds["height"])
+    output, *described = (batch[0] for batch in graph_outputs(graphs.get(FAST_GRAPH) or graphs[GRAPH], feeds))
     output[CENTRE, layers.present() == 0] = -np.inf
     return output, described[0] if described else None
-
-
-def _outputs(graphs: Mapping[str, bytes], feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
-    if TRUNK_GRAPH in graphs:
-        feeds = feeds | {"context": trunk_context(graphs[TRUNK_GRAPH], feeds["colour"], feeds["height"])}
-    return [batch[0] for batch in graph_outputs(graphs.get(FAST_GRAPH) or graphs[GRAPH], feeds)]
-
-
-def _viewed(
-    graphs: Mapping[str, bytes], feeds: dict[str, np.ndarray], across: int, down: int, diagonal: int
-) -> np.ndarray:
-    """The output for mirrored inputs, mirrored back. A box's sides change places with the ground."""
-    mirror, other_axis = np.s_[..., :: -1 if down else 1, :: -1 if across else 1], -2 if diagonal else -1
-    mirrored = {name: np.ascontiguousarray(array[mirror].swapaxes(-1, other_axis)) for name, array in feeds.items()}
-    output = _outputs(graphs, mirrored)[0].swapaxes(-1, other_axis)[mirror]
-    swaps = [(_LEFT, _TOP), (_RIGHT, _BOTTOM)] * diagonal + [(_LEFT, _RIGHT)] * across + [(_TOP, _BOTTOM)] * down
-    for first, second in swaps:
-        output[[first, second]] = output[[second, first]]
-    return output
 
 
 def trunk_context(trunk: bytes, colour: np.ndarray, height: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +19,10 @@ from crownmap.delineate.detector.detector import Detector
 from crownmap.delineate.detector.layout import CURRENT, DESCRIPTION_LENGTH
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
-from crownmap.models.file import BUNDLED
 from crownmap.pipeline.steps.tiling import crowns_key, crowns_of
 from crownmap.scene.scene import Scene
 
 COLUMNS = [f"description_{number + 1}" for number in range(DESCRIPTION_LENGTH)]
-DESCRIBER = BUNDLED / "start.model"  # describes the crowns of any method that does not describe its own
-
-
-@cache
-def describer() -> Detector:
-    return Detector.load(DESCRIBER)
 
 
 def gives_descriptions(detector: Detector) -> bool:
@@ -43,13 +35,14 @@ def described_samples(
     wavelengths: np.ndarray,
     needs: Collection[str] = (),
     known: pd.DataFrame | None = None,
+    describer: type[Detector] = Detector,
 ) -> Samples:
-    """`read_samples` with the descriptions that are `known` by id or else, where there is colour, the `describer`'s."""
+    """`read_samples` with the descriptions `known` by id or else, where there is colour, the `describer`'s."""
     descriptions = None
     if known is not None:
         descriptions = known[~known.index.duplicated()].reindex(crowns[ID]).to_numpy()
     elif scene.files("rgb") and len(crowns):
-        descriptions = describer().descriptions(scene.only(["rgb", "chm", "las"]), boxes_of(crowns))
+        descriptions = describer.load().descriptions(scene.only(["rgb", "chm", "las"]), boxes_of(crowns))
     return read_samples(scene, crowns, wavelengths, needs, descriptions)
 
 

@@ -12,6 +12,7 @@ from crownmap.classify.classifier import Classifier
 from crownmap.classify.naming import Naming
 from crownmap.classify.samples import Samples, concatenated
 from crownmap.crowns.table import ID, boxes_of
+from crownmap.delineate.detector.detector import Detector, FastDetector
 from crownmap.engine.steps import Step
 from crownmap.engine.tiles import Tile
 from crownmap.flora.taxonomy import OTHER
@@ -38,8 +39,9 @@ class _OnCrowns:
 
     def _samples(self, tile: Tile, earlier: Sequence[Any], needs: Sequence[str], known: pd.DataFrame | None) -> Samples:
         placed = [(tile.scene, earlier[0])] if self.found else crowns_of(tile)
-        wavelengths = self.classifier.wavelengths
-        return concatenated([described_samples(*own, wavelengths, needs, known) for own in placed]).pooled()
+        # A ground tile may be any size, and what the trunk sees depends on where its windows fall.
+        wavelengths, describer = self.classifier.wavelengths, FastDetector if self.found else Detector
+        return concatenated([described_samples(*own, wavelengths, needs, known, describer) for own in placed]).pooled()
 
 
 @dataclass(frozen=True)

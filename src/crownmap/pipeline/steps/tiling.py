@@ -11,13 +11,14 @@ import shapely
 from crownmap.base.crs import Bounds
 from crownmap.base.errors import CrownmapError
 from crownmap.crowns.table import ID, boxes_of
+from crownmap.delineate.detector.blocks import BLOCK_M
 from crownmap.engine.engine import Engine
 from crownmap.engine.tiles import Tile, tile_cores
 from crownmap.pipeline.layers.zones import Zones
 from crownmap.scene.grid import enclosing, grown, overlap
 from crownmap.scene.scene import Scene
 
-CROWN_TILE_M = 360.0  # about 100 MB of reflectance
+CROWN_TILE_M = 2 * BLOCK_M  # about 120 MB of reflectance
 _ID_PRECISION_M = 0.01  # tops are rounded to this, so one on a zone's very edge must still fall in the core
 Placed = Sequence[tuple[Scene, gpd.GeoDataFrame]]
 

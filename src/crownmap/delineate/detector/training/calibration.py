@@ -16,6 +16,7 @@ from crownmap.models.file import ModelFile
 from crownmap.score.boxes import box_area
 
 TRIAL_CELLS = 200_000  # for each calibration: a few seconds, and a thousand crowns
+_LEAST_CELLS = 5_000  # a smaller patch takes the trunk as long
 _COLOUR: tuple[tuple[str, ...], str] = (("colour",), "sharp")
 _MIN_MATCHES = 10  # with fewer, a widening would be noise
 _MIN_SITE_CROWNS = 15
@@ -50,7 +51,7 @@ def calibrate(
     coloured = _able(examples, *_COLOUR)
     for names, sharp in dict.fromkeys([_COLOUR, *_conditions()]):
         if able := _able(examples, names, sharp):
-            area = sum(math.prod(example.size) / cell_for(names, sharp) ** 2 for example in able)
+            area = sum(max(math.prod(one.size) / cell_for(names, sharp) ** 2, _LEAST_CELLS) for one in able)
             sample = able[:: math.ceil(area / cells)]
             trials, count = [tried(run, example, names, sharp) for example in sample], None
             if "spectral" in names and {*map(id, able)} < {*map(id, coloured)}:

@@ -11,14 +11,13 @@ from crownmap.base.progress import track
 from crownmap.delineate.detector.detector import Detector
 from crownmap.delineate.detector.layout import CURRENT
 from crownmap.delineate.detector.manifest import Manifest
-from crownmap.delineate.detector.running import GRAPH, TRUNK_GRAPH
+from crownmap.delineate.detector.running import GRAPH
 from crownmap.delineate.detector.training.examples import Example
 from crownmap.delineate.detector.training.patches import examples_from
-from crownmap.models.file import BUNDLED, ModelFile
+from crownmap.models.file import ModelFile
 from crownmap.scene.scene import Scene
 
-STEPS = 300
-PRETRAINED = BUNDLED / "start.model"
+STEPS = 160
 _RATE = 1e-3
 _FINISHING = 0.3  # of the steps and of the rate: what is spent on all labels, once the held-out ones are scored
 
@@ -41,7 +40,7 @@ def fit_detector(
     from crownmap.delineate.detector.training.holding_out import held_out, is_as_good, score_on
     from crownmap.delineate.detector.training.tuning import tuned, with_open_ground
 
-    steps, start = STEPS if steps is None else steps, start or Detector.load(PRETRAINED)
+    steps, start = STEPS if steps is None else steps, start or Detector.starting()
     if steps < 1:
         raise CrownmapError(f"Training needs at least one step, not {steps}.")
     reading = zip(track(plots, "Reading plots"), np.broadcast_to(partial, len(plots)))
@@ -55,27 +54,27 @@ def fit_detector(
     seen = (*start.manifest.training_plots, *origin.manifest.training_plots)
     held, apart = held_out(examples, seen) if scored else (np.zeros(len(examples), bool), False)
     first, spared = ([examples[index] for index in np.flatnonzero(own)] for own in (~held, held))
-    trained = _calibrated(train(origin.model.blobs[GRAPH], first, steps, _RATE, seed), manifest, first)
+    trained = _calibrated(train(origin.model.blobs, first, steps, _RATE, seed), manifest, first)
     if not spared:
         return trained
     before, after = (score_on(one, spared, apart=apart) for one in (start, trained))
     if not is_as_good(after, before):
         kept = replace(start.manifest, held_out=before, before=before, untrained=True)
         return Detector(ModelFile(kept.stored(), blobs=start.model.blobs), start.chosen)
-    graph = train(trained.model.blobs[GRAPH], examples, int(np.ceil(_FINISHING * steps)), _FINISHING * _RATE, seed + 1)
-    finished = _calibrated(graph, manifest, examples)
+    graphs = train(trained.model.blobs, examples, int(np.ceil(_FINISHING * steps)), _FINISHING * _RATE, seed + 1)
+    finished = _calibrated(graphs, manifest, examples)
     best = finished if is_as_good(score_on(finished, spared, apart=apart), before) else trained
     return Detector(ModelFile(replace(best.manifest, held_out=after, before=before).stored(), blobs=best.model.blobs))
 
 
 def _trainable(start: Detector) -> Detector:
-    if start.manifest.layout == CURRENT.number and TRUNK_GRAPH not in start.model.blobs:
+    if start.manifest.layout == CURRENT.number:
         return start
     warn(
-        "That model's network is large or from an earlier release, and cannot be trained further. Training starts "
-        "from the starting network, so give it all your labels."
+        "That model's network is from an earlier release, and cannot be trained further. Training starts from the "
+        "bundled detector, so give it all your labels."
     )
-    return Detector.load(PRETRAINED)
+    return Detector.load()
 
 
 def _manifest(
@@ -94,7 +93,7 @@ def _manifest(
     )
 
 
-def _calibrated(graph: bytes, manifest: Manifest, examples: Sequence[Example]) -> Detector:
+def _calibrated(graphs: dict[str, bytes], manifest: Manifest, examples: Sequence[Example]) -> Detector:
     from crownmap.delineate.detector.training.calibration import calibrated
 
-    return Detector(calibrated({GRAPH: graph}, manifest, examples))
+    return Detector(calibrated(graphs, manifest, examples))

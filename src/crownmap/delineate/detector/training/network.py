@@ -104,7 +104,7 @@ def relief(height: Tensor, present: Tensor) -> Tensor:
 class CrownNetwork(nn.Module):
     """Gives the outputs of `layout` for each cell, and a description of each square of cells.
 
-    `context` is what a foundation trunk saw in each of those squares. Only the large detector has one.
+    `context` is what a foundation trunk saw in each of those squares. The fast detector has none.
     """
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crownmap.base.progress import task
 from crownmap.delineate.detector.layout import CANOPY, CELL, sharpness
-from crownmap.delineate.detector.running import run_network
+from crownmap.delineate.detector.running import GRAPH, TRUNK_GRAPH, run_network
 from crownmap.delineate.detector.training import losses
 from crownmap.delineate.detector.training.examples import Example
 from crownmap.delineate.detector.training.mixture import WINDOW_CELLS, Mixture
@@ -21,9 +21,14 @@ from crownmap.delineate.detector.training.windows import Batch
 _STEP_CELLS = 4 * WINDOW_CELLS**2
 
 
-def tuned(graph: bytes, examples: Sequence[Example], steps: int, rate: float, seed: int, *, teacher: bytes) -> bytes:
-    """Outlines, canopy and descriptions are held near the `teacher`'s, since few users' labels can teach them."""
-    device, network = training_device(), CrownNetwork.of(graph)
+def tuned(
+    graphs: Mapping[str, bytes], examples: Sequence[Example], steps: int, rate: float, seed: int, *, teacher: bytes
+) -> dict[str, bytes]:
+    """A model's graphs after training. A trunk stays as it is.
+
+    Outlines, canopy and descriptions are held near the `teacher`'s, since few users' labels can teach them.
+    """
+    device, network, trunk = training_device(), CrownNetwork.of(graphs[GRAPH]), graphs.get(TRUNK_GRAPH)
     former = CrownNetwork.of(teacher).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
     def loss_of(output: Tensor, description: Tensor, batch: Batch) -> Tensor:
@@ -34,11 +39,10 @@ def tuned(graph: bytes, examples: Sequence[Example], steps: int, rate: float, se
         return losses.label_loss(output, batch) + held
 
     with task("Training", steps) as advance:
-        for _ in training_steps(
-            network, Mixture.of([(examples, 1)], _STEP_CELLS, seed), loss_of, steps=steps, rate=rate
-        ):
+        mixture = Mixture.of([(examples, 1)], _STEP_CELLS, seed)
+        for _ in training_steps(network, mixture, loss_of, steps=steps, rate=rate, trunk=trunk):
             advance(1)
-    return network.cpu().to_graph()
+    return {GRAPH: network.cpu().to_graph(context=bool(trunk))} | ({TRUNK_GRAPH: trunk} if trunk else {})
 
 
 def with_open_ground(graphs: Mapping[str, bytes], example: Example) -> Example:
