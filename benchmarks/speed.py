@@ -92,9 +92,10 @@ class Parts:
         print(f"  with one worker: {alone}; {alone.seconds / usual.seconds:.2f} times as long")
 
     def detector(self):
-        images = self._tile().glob("*.tif")
-        cost = measure([*CROWNMAP, "delineate", *images, "--out", self.scratch / "crowns.gpkg"])
-        print(f"Detector, simulated 1 km of RGB and CHM: {cost.crowns} crowns, {cost}")
+        images = simulated(self.scratch / "images", 5, "rgb", "chm")
+        for method in ("detector-fast", "detector"):
+            cost = measure([*CROWNMAP, "delineate", images, "--method", method, "--out", self.scratch / "crowns.gpkg"])
+            print(f"{method}, simulated 1 km of RGB and CHM: {cost.crowns} crowns, {cost}", flush=True)
 
     def scaling(self):
         for repeat in (6, 19):

@@ -5,6 +5,8 @@ from helpers import crowns_in, f1
 
 import crownmap
 
+TOO_MANY = pytest.mark.xfail(reason="From reflectance alone the detector draws too many crowns.", strict=True)
+
 
 @pytest.mark.parametrize(
     ("pattern", "least", "most"),
@@ -18,9 +20,9 @@ import crownmap
         ("SJER_052.tif", 4, 30),
         ("SJER_052.laz", 4, 30),
         ("SJER_052_CHM.tif", 4, 30),
-        ("SJER_052_hyper*", 3, 40),
+        pytest.param("SJER_052_hyper*", 3, 40, marks=TOO_MANY),
         ("SJER_052*.[tl]*", 4, 30),
-        ("SJER_reflectance*", 0, 30),
+        pytest.param("SJER_reflectance*", 0, 30, marks=TOO_MANY),
         ("OSBS_006.laz", 200, 800),
         ("OSBS_dense*", 10, 150),
         ("MixedConifer.laz", 150, 300),

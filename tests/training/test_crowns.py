@@ -75,7 +75,8 @@ def test_partial_labels_do_not_set_the_count(small):
     for partial in (False, True):
         tuned = train_crowns(small.files["chm"], crowns=trees[::3], steps=2, partial=partial)
         shares[partial] = len(find_crowns(small.files["chm"], method=tuned)) / len(trees)
-    assert shares[False] < 0.7 < shares[True]
+    assert shares[False] == pytest.approx(1 / 3, abs=0.1)
+    assert shares[True] > 0.6  # about 0.85, but eight labels fix that only roughly
 
 
 @pytest.mark.parametrize("partial", [False, True])
