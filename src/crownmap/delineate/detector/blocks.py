@@ -7,7 +7,7 @@ from crownmap.base.crs import Bounds
 from crownmap.delineate.detector.layout import CELL, COARSE_SCALE
 from crownmap.scene.grid import overlap
 
-BLOCK_M = 200.0  # keeps a worker to about 600 MB
+BLOCK_M = 200.0  # keeps a worker to under 1 GB
 MARGIN_CELLS = 64  # around a block: the widest crown, and what the network must see beyond it
 MARGIN_M = MARGIN_CELLS * CELL * COARSE_SCALE + 10  # on the widest cells, with room to snap to them
 
