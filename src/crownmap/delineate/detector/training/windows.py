@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from crownmap.delineate.detector.layout import DESCRIPTION_CELLS, INDICES, STRIDE, TRUNK_SQUARES
+from crownmap.delineate.detector.layout import INDICES, STRIDE
 from crownmap.delineate.detector.running import trunk_context
 from crownmap.delineate.detector.training import variations
 from crownmap.delineate.detector.training.examples import Example
-from crownmap.delineate.detector.training.mixture import Plan
+from crownmap.delineate.detector.training.mixture import WINDOW_CELLS, Plan
 
 _MISALIGNMENT_M = 0.15  # on top of what real sensors have already
 _BARE_GREENNESS = -0.02  # below this there are no leaves
@@ -90,7 +90,7 @@ class Windows:
 
 def _context(trunk: bytes, colour: Tensor, height: Tensor) -> Tensor:
     """Small windows go through the trunk in fours, since it takes as long for one."""
-    if height.shape[-1] < TRUNK_SQUARES * DESCRIPTION_CELLS:
+    if height.shape[-1] < WINDOW_CELLS:
         return parted(_context(trunk, joined(colour), joined(height)))
     windows = zip(colour.cpu().numpy()[:, None], height.cpu().numpy()[:, None])
     return torch.cat([torch.from_numpy(trunk_context(trunk, *window)) for window in windows]).to(colour.device)
