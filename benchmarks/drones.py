@@ -11,7 +11,6 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import rasterio
@@ -19,7 +18,6 @@ from affine import Affine
 
 from crownmap import CrownmapWarning, Scene, delineator, open_scenes
 from crownmap.crowns.table import boxes_of
-from crownmap.scene.rasters import colour
 from crownmap.score.matching import detections
 from crownmap.training.plots import annotated_plots
 
@@ -44,14 +42,11 @@ def as_camera(scene: Scene, names: Sequence[str], folder: Path) -> Scene:
 
 def crowns(data: Path, folder: Path) -> None:
     plots = annotated_plots(open_scenes(data / "idtrees/train/RemoteSensing", join=False), None)[::2]
-    with mock.patch.object(colour, "COARSEST_SPECTROMETER_M", np.inf):
-        coloured = [open_scenes(plot.scene.files("hsi")[0].path)[0] for plot in plots]
     rows = {
         "the photographs": [plot.scene.only(["rgb"]) for plot in plots],
         "five bands": [as_camera(plot.scene, list(BANDS), folder) for plot in plots],
         "four bands, no blue": [as_camera(plot.scene, [n for n in BANDS if n != "blue"], folder) for plot in plots],
         "1 m spectra": [plot.scene.only(["hsi"]) for plot in plots],
-        "1 m spectra, and colour made from them": coloured,
     }
     detector = delineator()
     for name, scenes in rows.items():

@@ -1,11 +1,10 @@
 """Real files as users bring them. Nothing here scores a bundled model on its training plots."""
 
 import pytest
+import rasterio
 from helpers import crowns_in, f1
 
 import crownmap
-
-TOO_MANY = pytest.mark.xfail(reason="From reflectance alone the detector draws too many crowns.", strict=True)
 
 
 @pytest.mark.parametrize(
@@ -20,9 +19,9 @@ TOO_MANY = pytest.mark.xfail(reason="From reflectance alone the detector draws t
         ("SJER_052.tif", 4, 30),
         ("SJER_052.laz", 4, 30),
         ("SJER_052_CHM.tif", 4, 30),
-        pytest.param("SJER_052_hyper*", 3, 40, marks=TOO_MANY),
+        ("SJER_052_hyper*", 4, 20),
         ("SJER_052*.[tl]*", 4, 30),
-        pytest.param("SJER_reflectance*", 0, 30, marks=TOO_MANY),
+        ("SJER_reflectance*", 0, 20),
         ("OSBS_006.laz", 200, 800),
         ("OSBS_dense*", 10, 150),
         ("MixedConifer.laz", 150, 300),
@@ -33,6 +32,18 @@ def test_users_files_map(data, tmp_path, cli, pattern, least, most):
     crowns = crowns_in(tmp_path / "crowns.gpkg")
     assert least <= len(crowns) <= most
     assert not (crowns["height_m"] > 45).any()
+
+
+def test_reflectance_finds_the_same_trees_alone_and_beside_a_picture_of_other_ground(data, tmp_path):
+    (spectra,) = (data / "formats").glob("SJER_052_hyper*")
+    with rasterio.open(data / "formats/SJER_052.tif") as whole:
+        corner, profile = whole.read(window=((0, 100), (0, 100))), whole.profile | {"width": 100, "height": 100}
+    with rasterio.open(tmp_path / "corner.tif", "w", **profile) as part:
+        part.write(corner)
+    by_height, alone = crownmap.find_crowns(data / "formats/SJER_052_CHM.tif"), crownmap.find_crowns(spectra)
+    beside = crownmap.find_crowns([spectra, tmp_path / "corner.tif"])
+    assert f1(by_height, alone) > 0.4
+    assert f1(by_height, beside) > 0.4
 
 
 def test_the_points_and_the_raster_of_one_plot_give_the_same_trees(data):

@@ -77,7 +77,8 @@ def _sighting(detector: Detector, scene: Scene, block: Bounds) -> Sighting | Non
 
 
 def _crowns(detector: Detector, scene: Scene, sighting: Sighting, heights: Heights) -> Crowns:
-    thresholds, widenings = detector.manifest.by_presence(sharpness(scene.colour_resolution))
+    sharp = "coarse" if sighting.layers.coarse else sharpness(scene.colour_resolution)
+    thresholds, widenings = detector.manifest.by_presence(sharp)
     present = sighting.layers.present()
     threshold = detector.chosen or thresholds[present]
     return sighting.crowns(threshold, widenings[present], heights, detector.min_height, scene.bounds)

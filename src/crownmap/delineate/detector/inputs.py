@@ -1,9 +1,12 @@
 """Reading a scene's sensors as the network's layers."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from crownmap.delineate.detector.layout import CURRENT, INDICES, WAVELENGTHS, Layers, Layout, sharpness
 from crownmap.scene.grid import Grid
+from crownmap.scene.rasters.colour import colours_of
 from crownmap.scene.rasters.wavelengths import MOST_CAMERA_BANDS
 from crownmap.scene.scene import Scene
 
@@ -18,17 +21,38 @@ def read_layers(scene: Scene, cells: Grid, layout: Layout = CURRENT, *, coarse: 
     as_camera = layout is CURRENT or (layout.number > 1 and scene.has_near_infrared)
     greenness = read_greenness(scene, cells) if as_camera else None
     spectral = read_spectral(scene, cells) if layout is CURRENT else _indices(scene, cells)
-    return Layers(
+    layers = Layers(
         scene.read_rgb(cells.split(layout.stride)),
         scene.read_height(cells, pits=layout is CURRENT, provisional=True)[None],
         np.full((INDICES, *cells.shape), np.nan, np.float32) if spectral is None else spectral,
         np.full((1, *cells.shape), np.nan, np.float32) if greenness is None else greenness,
         coarse,
     )
+    return _with_picture(layers, scene, cells) if layout is CURRENT and scene.files("hsi") else layers
+
+
+def pictured(scene: Scene) -> Scene:
+    """A scene's reflectance as a picture. Few labels are on spectra, too few to learn crowns from spectra alone."""
+    made = (colour for file in scene.files("hsi") for colour in colours_of([file], scene.crs))
+    return replace(scene, sources=tuple(made), all_sensors=(), colour_resolution=0.0)
+
+
+def _with_picture(layers: Layers, scene: Scene, cells: Grid) -> Layers:
+    """The `pictured` reflectance takes its place in cells that have nothing else."""
+    present, stride = layers.present(), CURRENT.stride
+    alone = (present > 0) & (present & 0b11 == 0)
+    if not alone.any():
+        return layers
+    made = pictured(scene).read_rgb(cells.split(stride))
+    alone &= np.isfinite(made[0, ::stride, ::stride])
+    colour = np.where(alone.repeat(stride, 0).repeat(stride, 1), made, layers.colour)
+    return replace(layers, colour=colour, spectral=np.where(alone, np.nan, layers.spectral))
 
 
 def is_coarse(scene: Scene, layout: Layout = CURRENT) -> bool:
-    """Whether the whole scene is a camera's coarse imagery and nothing else, and is read on coarse cells."""
+    """Whether the whole scene is a coarse picture and nothing else, and is read on coarse cells."""
+    if layout is CURRENT and scene.all_sensors == ("hsi",):
+        return any(sharpness(file.resolution(scene.crs)) == "coarse" for file in scene.files("hsi"))
     cameras = {"rgb", "hsi"} if layout is CURRENT and not _has_spectrometer(scene) else {"rgb"}
     return layout.number > 1 and set(scene.all_sensors) <= cameras and sharpness(scene.colour_resolution) == "coarse"
 

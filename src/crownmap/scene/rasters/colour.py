@@ -16,8 +16,8 @@ from crownmap.scene.rasters.wavelengths import MOST_CAMERA_BANDS
 from crownmap.scene.rasters.windows import RasterSource
 from crownmap.scene.source import Layer, Role, Source
 
-# The detector learnt from a spectrometer's 1 m pixels as they are. Colour made from those makes it worse.
-COARSEST_SPECTROMETER_M = 0.45
+# Colour made from a spectrometer's 1 m pixels is no photograph: it shows too little to name or align trees by.
+_COARSEST_SPECTROMETER_M = 0.45
 _HALF_WIDTH_NM = 25  # a spectrometer's bands this near a colour are averaged
 _PHOTOGRAPHED = 0.2  # of a file: with more of it under real colour, none is made
 # Of foliage in NEON's photographs: the median of red, green and blue, and the ratio of green's 90th
@@ -65,21 +65,25 @@ def with_made_colour(files: Sequence[Source], crs: str | None) -> list[Source]:
     for file in files:
         if _may_be_linear(file) or _needs_colour(file, photographs, crs):
             mosaics[file.sensor, _is_fractions(file), _colour_weights(file).tobytes()].append(file)
-    made: dict[Location, Source] = {}
-    for (sensor, *_), tiles in mosaics.items():
-        weights = _colour_weights(tiles[0])
-        sample = np.hstack([_sample(tile, weights, crs) for tile in tiles[:: -(-len(tiles) // _SAMPLED_FILES)]])
-        if sample.size and (sensor == "hsi" or np.median(sample[1]) < _DIM):
-            tone = _tone(sample, has_blue=not (weights[2] * weights[0]).any())
-            tone |= {"weights": tuple(map(tuple, weights[:3].tolist()))}
-            made |= {
-                tile.path: MadeColour(
-                    **MadeColour.fields_from(tile), sensor="rgb", wavelengths=tile.wavelengths, **tone
-                )
-                for tile in tiles
-            }
+    made = {colour.path: colour for tiles in mosaics.values() for colour in colours_of(tiles, crs)}
     kept = [made.get(file.path, file) if file.sensor == "rgb" else file for file in files]
     return [made[file.path] for file in files if file.sensor == "hsi" and file.path in made] + kept
+
+
+def colours_of(tiles: Sequence[Source], crs: str | None) -> list[MadeColour]:
+    """In one tone. None if the tiles are empty, lack red or green, or are photographs already."""
+    first, weights = tiles[0], _colour_weights(tiles[0])
+    if first.sensor == "hsi" and not all(in_range(first.wavelengths, colour).any() for colour in (RED, GREEN)):
+        return []
+    sample = np.hstack([_sample(tile, weights, crs) for tile in tiles[:: -(-len(tiles) // _SAMPLED_FILES)]])
+    if not sample.size or (first.sensor == "rgb" and np.median(sample[1]) >= _DIM):
+        return []
+    tone = _tone(sample, has_blue=not (weights[2] * weights[0]).any())
+    tone |= {"weights": tuple(map(tuple, weights[:3].tolist()))}
+    return [
+        MadeColour(**MadeColour.fields_from(tile), sensor="rgb", wavelengths=tile.wavelengths, cache=tile.cache, **tone)
+        for tile in tiles
+    ]
 
 
 def _is_fractions(file: Source) -> bool:
@@ -93,11 +97,10 @@ def _may_be_linear(file: Source) -> bool:
 
 def _needs_colour(file: Source, photographs: Sequence[tuple], crs: str | None) -> bool:
     is_spectrometer = len(file.wavelengths) > MOST_CAMERA_BANDS
-    if file.sensor != "hsi" or (is_spectrometer and file.resolution(crs) > COARSEST_SPECTROMETER_M):
+    if file.sensor != "hsi" or (is_spectrometer and file.resolution(crs) > _COARSEST_SPECTROMETER_M):
         return False
     bounds = file.bounds(crs)
-    has_visible = all(in_range(file.wavelengths, colour).any() for colour in (RED, GREEN))
-    return has_visible and sum(area(overlap(bounds, other)) for other in photographs) <= _PHOTOGRAPHED * area(bounds)
+    return sum(area(overlap(bounds, other)) for other in photographs) <= _PHOTOGRAPHED * area(bounds)
 
 
 def _colour_weights(file: Source) -> np.ndarray:

@@ -36,7 +36,9 @@ def examples_from(scene: Scene, shapes: np.ndarray, *, complete: bool = True) ->
             yield _example(replace(scene, bounds=(left, bottom, right, top)), labels[own], shapes[own])
 
 
-def _example(patch: Scene, labels: Labels, shapes: np.ndarray) -> Example:
+def _example(scene: Scene, labels: Labels, shapes: np.ndarray) -> Example:
+    picture = inputs.pictured(scene.near(scene.bounds)) if scene.sensors == ("hsi",) else scene
+    patch = picture if picture.sources else scene
     west, south, east, north = patch.bounds
 
     def grid(pixel: float) -> Grid:
@@ -55,7 +57,7 @@ def _example(patch: Scene, labels: Labels, shapes: np.ndarray) -> Example:
         outlines=painted_outlines(shapes, grid(OUTLINE_PIXEL_M)),
         coarse=inputs.is_coarse(patch),
         plot=patch.name,
-        scene=patch,
+        scene=scene,
     )
 
 
