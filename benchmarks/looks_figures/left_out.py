@@ -16,7 +16,7 @@ from crownmap.flora.expected import flora_of_site
 from crownmap.flora.taxa import taxon_of
 from crownmap.flora.taxonomy import PALM
 from recipes.species.looks import fit_looks
-from recipes.species.pictures import ALL, COARSE, RGB, SOFT
+from recipes.species.pictures import ALL, COARSE, FAST, RGB, SOFT
 
 FOLDS = 8
 # For each set of sensors: the view, the blocks that a crown must have, and the sensors and blocks that are hidden.
@@ -24,6 +24,7 @@ SENSORS = {
     "RGB": (RGB, ["description"], [], []),
     "RGB, another camera": (SOFT, ["description"], ["chm"], []),
     "RGB at 60 cm, another camera": (COARSE, ["description"], [], []),
+    "RGB, by the fast detector": (FAST, ["description"], [], []),
     "Heights": (ALL, ["form"], ["rgb"], ["points", "intensity"]),
     "Points": (ALL, ["form", "points"], ["rgb"], []),
     "RGB and points": (ALL, ["description", "form", "points"], [], []),

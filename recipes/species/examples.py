@@ -11,7 +11,8 @@ import shapely
 from crownmap.classify.features import read_samples
 from crownmap.classify.samples import Samples, concatenated
 from crownmap.crowns.table import ID
-from recipes.species.pictures import BOX, VIEWS
+from crownmap.delineate.detector.detector import FastDetector
+from recipes.species.pictures import BOX, FAST, VIEWS
 
 TEXTS, FLAGS = ["source", "tree", "taxonID", "scientificName", "leaf_type"], ["dead", "planted"]
 
@@ -29,7 +30,8 @@ def read_examples(pictures, detector, views=VIEWS):
             for view in views:
                 if scene := picture.scene(view):
                     crowns = gpd.GeoDataFrame({ID: ids}, geometry=shapely.box(*boxes.T), crs=scene.crs)
-                    described = detector.descriptions(scene, boxes) if scene.files("rgb") else None
+                    describer = FastDetector.load() if view == FAST else detector
+                    described = describer.descriptions(scene, boxes) if scene.files("rgb") else None
                     samples = read_samples(scene, crowns, np.empty(0), (), described)
                     table = samples.table.assign(site=picture.site, plot=picture.name, view=view).join(labels)
                     parts.append(replace(samples, table=table.set_axis(table.index + f" {view}")))

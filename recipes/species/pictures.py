@@ -13,8 +13,9 @@ import crownmap
 
 ANY_CRS, ANY_CORNER = "EPSG:32632", (500_000.0, 5_200_000.0)
 BOX = ["west", "south", "east", "north"]
-# As it is; its RGB alone; by another camera at 15 to 60 cm, with any points; and by another at 60 cm, alone.
-VIEWS = ALL, RGB, SOFT, COARSE = "all sensors", "RGB", "another camera", "60 cm"
+# As it is; its RGB alone; by another camera at 15 to 60 cm, with any points; by another at 60 cm, alone; and its RGB
+# as the fast detector describes it.
+VIEWS = ALL, RGB, SOFT, COARSE, FAST = "all sensors", "RGB", "another camera", "60 cm", "fast"
 COARSE_M = 0.6
 
 
@@ -40,7 +41,7 @@ class Picture:
             return (
                 self._opened(self.colours, self.pixel, self.cloud) if self.cloud or self.colours.shape[2] > 3 else None
             )
-        if view == RGB:
+        if view in (RGB, FAST):
             return self._opened(rgb, self.pixel, None)
         if self.pixel >= COARSE_M:
             return None

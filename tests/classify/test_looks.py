@@ -216,6 +216,16 @@ def test_a_list_of_stems_does_not_hand_a_tall_canopy_to_the_understory():
     assert (likeliest(30), likeliest(5)) == ({"Liriodendron tulipifera"}, {"Cornus florida"})
 
 
+def test_without_heights_the_taller_listed_stems_are_the_canopy_unless_they_are_few():
+    trees = trees_of({"Acer rubrum": 20}, "").without("hsi", "chm")
+
+    def likeliest(low_stems):
+        stems = {"Cornus florida": low_stems, "Liriodendron tulipifera": 100 - low_stems}
+        return named(trees, stems, listed=True)["likeliest_species"].mode()[0]
+
+    assert (likeliest(70), likeliest(95)) == ("Liriodendron tulipifera", "Cornus florida")
+
+
 def test_many_bare_crowns_are_out_of_season_only_where_trees_drop_their_leaves(monkeypatch):
     trees = looking({"Acer rubrum": 40})
 

@@ -18,6 +18,8 @@ _LEAST_LEAF_SHARES = (0.1, 0.1, 1e-4)  # of Other: what a flora lacks need not b
 _HEIGHT_WEIGHT = 0.5  # of log likelihoods: mapped crowns are not measured as field trees are
 _HEIGHT_TAILS = 4  # Student's degrees of freedom: every tall species was once short
 _EVEN_SO = 0.02  # the chance that is left to the lowest taxon, in a gap or at an edge
+_CANOPY_QUANTILE = 0.75
+_LISTED_POWER = 0.7  # the commonest stems are less common in the canopy, even among taxa of one height
 _LOOKS_BESIDE_SPECTRA = 0.5  # colour and shape repeat part of what a spectrum says
 _FIRM, _LOOSE = 5.0, 1.5  # the shares of leaf types weigh as much as so many trees, with abundances and without
 _NOT_NATIVE = 0.7  # of the trees of a town or plantation, those that the flora does not foretell: a judgement
@@ -78,15 +80,19 @@ def _shares(composition: Composition | None, site: Site) -> np.ndarray:
 def _in_the_canopy(shares: np.ndarray, known: np.ndarray, site: Site) -> np.ndarray:
     """Each listed share times the chance of being as tall as the canopy: a count of stems is mostly of the understory.
 
-    Other keeps its share, since nothing is known of its height. A flora's shares are the canopy's already.
+    Without heights, the taller of the listed stems stand for the canopy. Other keeps its share, since nothing is known
+    of its height. A flora's shares are the canopy's already.
     """
-    canopy, crowns = site.shift.canopy_mean("structure") if site.shift else (None, 0)
     taxa = len(shares) - len(LEAF_TYPES)
-    if canopy is None or not site.listed:
+    if not (site.listed and site.shift and taxa):
         return shares
-    mean, spread = known[:taxa].T
-    tall = shares[:taxa] * (ndtr((mean - canopy[LOG_HEIGHT]) / spread / np.sqrt(1 + 1 / crowns)) + _EVEN_SO)
-    return np.r_[tall * shares[:taxa].sum() / tall.sum(), shares[taxa:]]
+    (canopy, crowns), (mean, spread), listed = site.shift.canopy_mean("structure"), known[:taxa].T, shares[:taxa]
+    if canopy is None:
+        level = np.quantile(mean, _CANOPY_QUANTILE, weights=listed, method="inverted_cdf")
+    else:
+        level, spread = canopy[LOG_HEIGHT], spread * np.sqrt(1 + 1 / crowns)
+    tall = listed**_LISTED_POWER * (ndtr((mean - level) / spread) + _EVEN_SO)
+    return np.r_[tall * listed.sum() / tall.sum(), shares[taxa:]]
 
 
 def _add_spectra(
