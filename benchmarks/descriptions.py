@@ -34,7 +34,7 @@ def plots(folder):
     stems = stems[stems["plantStatus"].str.startswith("Live", na=False) & (stems["box_m"] >= 2)]
     stems = stems[~stems["canopyPosition"].isin(["Full shade", "Mostly shaded"])]
     for plot, own in stems.groupby("plotID"):
-        if scene := sets.with_both(plot, own["year"].iloc[0], 32600 + own["zone"].iloc[0], folder):
+        if scene := sets.with_both(plot, own["year"].iloc[0], 32600 + int(own["zone"].iloc[0]), folder):
             boxes = own[CORNERS].to_numpy() / 100
             inside = ((boxes[:, :2] >= scene.bounds[:2]) & (boxes[:, 2:] <= scene.bounds[2:])).all(axis=1)
             if inside.any():

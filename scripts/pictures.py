@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import shlex
+import os
 import shutil
 import subprocess
 import sys
@@ -79,5 +80,6 @@ def follow_the_tutorial(page):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        chromium = os.environ.get("CROWNMAP_CHROMIUM") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         follow_the_tutorial(browser.new_page(viewport=SCREEN))

@@ -3,7 +3,7 @@
 python -m recipes.stands.build BUILD [--detector FILE] [--folds WITHOUT_A WITHOUT_B]
 
 The detector has seen most of these plots. With `--folds`, the errors that the step states are those of the two
-detectors that lack some sites each, at those sites.
+detectors that lack some sites each, at those sites. The fast detector's are no less.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from crownmap.delineate.detector.detector import Detector, FastDetector
 from crownmap.inventory.hidden import ANY_METHOD, STANDS_FILE, step_name
 from crownmap.models.file import BUNDLED
 from recipes.allometry.trees import city_trees, neon_trees
@@ -54,7 +55,9 @@ def main():
     fits = steps(maps, every, fitted)
     if given.folds:
         for name, own in steps(maps, unseen, fitted, {own.step for own in unseen if own.unseen}).items():
+            fast = name.replace(Detector.name, FastDetector.name)
             fits[name] = replace(fits[name], site_sd=own.site_sd, foreign_sd=own.foreign_sd)
+            fits[fast] = fits[fast].as_doubtful_as(own)
     settings = {own.step: {k: v for k, v in own.method.describe().items() if k not in UNSETTLING} for own in every}
     content = {
         "steps": {name: {"settings": settings.get(name, {}), "fit": asdict(fit)} for name, fit in fits.items()},

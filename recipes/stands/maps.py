@@ -17,6 +17,7 @@ from skimage.measure import block_reduce
 
 import crownmap
 from crownmap.crowns.table import boxes_of
+from crownmap.delineate.detector.detector import FastDetector
 from crownmap.delineate.methods import CANOPY_METHODS
 from crownmap.inventory.crowding import cover_around, crowding, naturalness
 from crownmap.inventory.hidden import step_name
@@ -98,9 +99,9 @@ def mappings(detector=None, folds=()):
     unseen = {}
     for lineage, file in zip(("without-a", "without-b"), folds):
         unseen |= dict.fromkeys(LEFT_OUT[lineage], crownmap.delineator(model=file))
-    detector = crownmap.delineator(model=detector)
+    detectors = (crownmap.delineator(model=detector), unseen), (crownmap.delineator(FastDetector.name), {})
     canopy = [Mapping(crownmap.delineator(name), data, {}) for name in CANOPY_METHODS for data in (POINTS, RASTER)]
-    return [Mapping(detector, data, unseen) for data in (POINTS, PICTURE, RASTER)] + canopy
+    return [Mapping(own, data, others) for own, others in detectors for data in (POINTS, PICTURE, RASTER)] + canopy
 
 
 @dataclass(frozen=True)

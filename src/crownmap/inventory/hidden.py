@@ -36,6 +36,14 @@ class HiddenStems:
     foreign_sd: Mapping[str, float] = field(default_factory=dict)
     scatter: Mapping[str, float] = field(default_factory=dict)
 
+    def as_doubtful_as(self, other: "HiddenStems") -> "HiddenStems":
+        """With errors that are no less than another step's."""
+        site_sd, foreign_sd = (
+            {total: max(sd, getattr(self, name)[total]) for total, sd in getattr(other, name).items()}
+            for name in ("site_sd", "foreign_sd")
+        )
+        return replace(self, site_sd=site_sd, foreign_sd=foreign_sd)
+
     def multiples(
         self, dbh: np.ndarray, height: np.ndarray, crowding: np.ndarray, least: np.ndarray, power: float
     ) -> np.ndarray:
@@ -69,17 +77,12 @@ def hidden_stems(method: Mapping[str, Any], height_cell: float = 0.5, *, from_im
     """For a method's description. One that was not fitted, or is set otherwise, has the errors of all together."""
     steps = bundled_stands()["steps"]
     common = HiddenStems(**steps[step_name(ANY_METHOD, height_cell)]["fit"])
-    name = str(method.get("method")).removesuffix("-large").removesuffix("-fast")
+    name = str(method.get("method")).removesuffix("-large")
     if not (own := steps.get(step_name(name, height_cell, from_imagery=from_imagery))):
         return common
     fit, given = HiddenStems(**own["fit"]), json.loads(json.dumps(method))
-    if all(given.get(key, value) == value for key, value in own["settings"].items()):
-        return fit
-    site_sd, foreign_sd = (
-        {total: max(sd, getattr(fit, name)[total]) for total, sd in getattr(common, name).items()}
-        for name in ("site_sd", "foreign_sd")
-    )
-    return replace(fit, site_sd=site_sd, foreign_sd=foreign_sd)
+    is_as_fitted = all(given.get(key, value) == value for key, value in own["settings"].items())
+    return fit if is_as_fitted else fit.as_doubtful_as(common)
 
 
 def thin_stems_notes(min_dbh: float) -> list[str]:
