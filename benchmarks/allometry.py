@@ -22,7 +22,7 @@ from recipes.stands.plots import without
 
 LOCAL_STEMS = 30
 LARGE_SITE, LEAST_TREES = 100, 15  # a smaller site has no basal area worth scoring
-AS_IN_RELEASE_2 = {"widening": (1.0, 1.0, 0.0), "crown_sd": 0.47}
+AS_IN_RELEASE_2 = {"widening": (1.0, 1.0, 1.0), "crown_sd": 0.47}
 
 
 def jucker(height, crown):

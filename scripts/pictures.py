@@ -2,9 +2,9 @@
 
 import contextlib
 import io
+import os
 import re
 import shlex
-import os
 import shutil
 import subprocess
 import sys

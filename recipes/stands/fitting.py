@@ -18,8 +18,8 @@ EDGES = np.array([FITTED_FROM_CM, 20, 30, 50])
 # What counts as one unit of misfit at a site: in the logarithms of basal area and stems, and in a class's share.
 BASAL_AREA_SD, STEMS_SD, CLASS_SD = 0.1, 0.25, 0.15
 HALF_WEIGHT_PLOTS = 4
-# Weak priors on `split`, log `count`, `height_power` and log `ratio`, which 14 sites cannot all settle.
-USUAL, USUAL_SD = np.array([0.1, 0.5, 0.0, -0.7]), np.array([0.2, 1.0, 0.5, 0.4])
+# Weak priors on `split`, log `count`, `height_power`, log `ratio` and log `conifers`, which 14 sites cannot all settle.
+USUAL, USUAL_SD = np.array([0.1, 0.5, 0.0, -0.7, 0.0]), np.array([0.2, 1.0, 0.5, 0.4, 0.7])
 SLOPES_SD = 0.3, 0.5  # of the area-based fit between sites, by judgement: no site has plots enough to show it
 PLOT_SD = 0.35  # roughly, to weigh the plots against slopes of 0 give or take 1
 CASE = ["method", "naming", "site"]
@@ -34,7 +34,8 @@ def scored_sites():
 
 
 def as_step(values, digits=12):
-    return HiddenStems(*np.round([values[0], np.exp(values[1]), values[2], np.exp(values[3])], digits).tolist())
+    *others, conifers = np.where([False, True, False, True, True], np.exp(values), values).round(digits).tolist()
+    return HiddenStems(*others, conifers=conifers)
 
 
 class Cases:
@@ -72,7 +73,7 @@ class Cases:
             ]
             return np.r_[(np.hstack(parts) * weights[:, None]).ravel(), (values - USUAL) / USUAL_SD]
 
-        limits = [0, -np.inf, -np.inf, -np.inf], [0.9, np.inf, np.inf, 0]
+        limits = [0, *[-np.inf] * 4], [0.9, np.inf, np.inf, 0, np.inf]
         return least_squares(misfit, start, bounds=limits, x_scale=USUAL_SD, ftol=1e-3).x
 
     def amounts(self, step):

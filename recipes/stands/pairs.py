@@ -76,7 +76,7 @@ class Pairs:
             _, low, high = self.sizes({"widening": tuple(widening)}, sites)
             return np.sqrt(weights) * np.log(dbh / np.sqrt(low * high))
 
-        widening = tuple(least_squares(errors, [1.2, 1.2, 0.1], bounds=(0, 3), xtol=1e-3).x.round(3).tolist())
+        widening = tuple(least_squares(errors, [1.4, 1.3, 0.7], bounds=(0, 3), xtol=1e-3).x.round(3).tolist())
 
         def shortfall(crown_sd):
             _, low, high = self.sizes({"widening": widening, "crown_sd": crown_sd}, sites)

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from crownmap.crowns.columns import names_of
 from crownmap.inventory.area_based import Canopy
 from crownmap.inventory.biomass import basal_areas
 from crownmap.inventory.hidden import FITTED_FROM_CM
@@ -106,6 +107,7 @@ def sized(crowns, fitted, *, abroad=False):
             columns = sizing.stem_columns(
                 own["height_m"].to_numpy(), own["crown"].to_numpy(), kinds, own["grown"].to_numpy()
             )
-            parts.append(own.assign(**columns, naming=naming, allometry_sd=sizing.site_sd))
+            named = dict.fromkeys(names_of("species"), np.nan) | {"conifer_probability": kinds.leaf_types[:, 0]}
+            parts.append(own.assign(**named, **columns, naming=naming, allometry_sd=sizing.site_sd))
     table = pd.concat(parts, ignore_index=True)
     return table.assign(crowding=table.pop("crowding"))  # where a run writes it

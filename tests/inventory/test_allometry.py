@@ -1,5 +1,6 @@
 """Diameters and masses, against planted laws and figures worked by hand."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +146,12 @@ def test_an_allometry_of_format_2_widens_mapped_crowns():
     model = load_allometry(Path(__file__).parents[1] / "formats/allometry-2.model")
     trees = named_trees(np.array([16.0]), np.array([4.0]), pd.Series(["Fagus"]))
     assert [model.diameters(trees, None, mapped=own).dbh[0] for own in (False, True)] == pytest.approx([16, 32])
+
+
+def test_a_mapped_conifer_is_widened_by_its_own_factor():
+    model = replace(load_allometry(None), widening=(2.0, 1.0, 0.75))
+    trees = named_trees(np.full(2, 16.0), np.full(2, 4.0), pd.Series(["Fagus", "Pinus"]))
+    assert model.widened(trees).crown == pytest.approx([8, 6])
 
 
 def test_another_kind_of_model_is_refused():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,14 @@ def test_figures_by_hand():
     assert stand["co2e_t_ha"] == pytest.approx(1.8 * 44 / 12)
     assert stand[["stems_per_ha", "volume_m3_ha", "mapped_volume_m3_ha"]].tolist() == pytest.approx([6, 3.6, 3.6])
     assert stand["dbh_diversity"] == pytest.approx(np.log(3))
+
+
+def test_a_conifer_hides_its_own_number_of_stems():
+    trees = table([40, 40], crowding=1.0, conifer_probability=[0.0, 1.0])
+    rule = StandRule(replace(HIDDEN, split=0.0, conifers=3.0), 0.1, ERRORS)
+    under_broadleaf, under_conifer = tree_sums(trees, rule)["stems"] - 1
+    assert under_conifer == pytest.approx(3 * under_broadleaf)
+    assert under_broadleaf > 0
 
 
 @pytest.mark.parametrize(("trees", "spread"), [(1, 0.6), (100_000, 0.2)])

@@ -103,7 +103,7 @@ class Allometry:
     `sites` has the places of the sites that the regions were fitted at; a local allometry has none. `crown_sd` is the
     error in the logarithm of a mapped crown's diameter, as against the crowns that it was fitted to. `widening` is
     how many times as wide a crown is in the field as one that was seen on a map, the same for one that was grown, and
-    the least width that it has over its height.
+    a further factor for conifers, whose narrow crowns a map draws too wide.
     """
 
     from_height: Equation
@@ -113,7 +113,7 @@ class Allometry:
     crown_sd: float
     about: dict[str, Any] = field(default_factory=dict)
     findings: Sequence[str] = ()  # of its fitting, in words; they are not saved
-    widening: tuple[float, ...] = (1.0, 1.0, 0.0)
+    widening: tuple[float, ...] = (1.0, 1.0, 1.0)
     equations: Equations | None = None  # the user's, which go before it; they are not saved
 
     @property
@@ -126,8 +126,8 @@ class Allometry:
 
     def widened(self, trees: Trees) -> Trees:
         """Mapped trees with the crowns that they would have in the field. A map sees only what no neighbour hides."""
-        seen, grown, floor = self.widening
-        return replace(trees, crown=np.hypot(np.where(trees.grown, grown, seen) * trees.crown, floor * trees.height))
+        seen, grown, conifers = self.widening
+        return replace(trees, crown=np.where(trees.grown, grown, seen) * conifers**trees.conifer * trees.crown)
 
     def near(self, place: Place | None) -> np.ndarray:
         """The likeness of a place to each fitted site; 0 where it is unknown or beyond the flora's regions."""
@@ -236,7 +236,7 @@ def _read(path: PathLike) -> Allometry:
 
         from_crown = equation("from_crown") if "from_crown.by_leaf" in file.arrays else None
         crown_sd, about = float(file.manifest["crown_sd"]), dict(file.manifest["about"])
-        seen, grown, floor = map(float, file.manifest.get("widening", Allometry.widening))
+        seen, grown, conifers = map(float, file.manifest.get("widening", Allometry.widening))
         return Allometry(
-            equation("from_height"), from_crown, genera, sites, crown_sd, about, widening=(seen, grown, floor)
+            equation("from_height"), from_crown, genera, sites, crown_sd, about, widening=(seen, grown, conifers)
         )

@@ -87,8 +87,8 @@ def fit_local(base: Allometry, trees: Trees, dbh: np.ndarray, place: Place | Non
         from_crown = _moved(base.from_crown, near, trees[crowned], dbh[crowned], genera, with_crowns=True)
     crowns = "none" if from_crown is None else "mapped" if mapped else "field"
     about = {"stems": len(dbh), "crowns": crowns, "place": place and list(place)}
-    seen, _, floor = base.widening  # a fit to a map's crowns has their kind in it already
-    crown_sd, widening = (0.0, (seen, seen, floor)) if mapped else (base.crown_sd, base.widening)
+    seen, _, conifers = base.widening  # a fit to a map's crowns has their kind in it already
+    crown_sd, widening = (0.0, (seen, seen, conifers)) if mapped else (base.crown_sd, base.widening)
     return Allometry(from_height, from_crown, genera, np.empty((0, 2)), crown_sd, about, widening=widening)
 
 

@@ -22,7 +22,8 @@ class HiddenStems:
     """In closed canopy, a share of the crowns are `split` off other trees, and each crown hides thinner stems.
 
     Those are log-normal in diameter about `ratio` times its own, cut off at its own. Before the cut they number
-    `count` under a crown of 15 m, and that goes as `height_power` of its height.
+    `count` under a crown of 15 m, and that goes as `height_power` of its height. A conifer has `conifers` times as many
+    as a broadleaf.
 
     By total, `site_sd` is the error of its logarithm at a site that the fit never saw, and `foreign_sd` the same where
     the allometry knows no region. `scatter` is the variance of what one crown stands for, over its square.
@@ -35,6 +36,7 @@ class HiddenStems:
     site_sd: Mapping[str, float] = field(default_factory=dict)
     foreign_sd: Mapping[str, float] = field(default_factory=dict)
     scatter: Mapping[str, float] = field(default_factory=dict)
+    conifers: float = 1.0
 
     def as_doubtful_as(self, other: "HiddenStems") -> "HiddenStems":
         """With errors that are no less than another step's."""
@@ -45,7 +47,13 @@ class HiddenStems:
         return replace(self, site_sd=site_sd, foreign_sd=foreign_sd)
 
     def multiples(
-        self, dbh: np.ndarray, height: np.ndarray, crowding: np.ndarray, least: np.ndarray, power: float
+        self,
+        dbh: np.ndarray,
+        height: np.ndarray,
+        crowding: np.ndarray,
+        conifer: np.ndarray,
+        least: np.ndarray,
+        power: float,
     ) -> np.ndarray:
         """(tree, least): what a crown's stems from each `least` diameter hold, over what its own stem holds.
 
@@ -54,6 +62,7 @@ class HiddenStems:
         from scipy.special import ndtr
 
         hidden = crowding * self.count * (height.clip(*_FITTED_HEIGHTS_M) / _TYPICAL_HEIGHT_M) ** self.height_power
+        hidden = hidden * self.conifers ** (conifer - 0.5)
         middle, mean = (
             np.log(self.ratio) + power * _RATIO_SD**2,
             self.ratio**power * np.exp((power * _RATIO_SD) ** 2 / 2),

@@ -87,6 +87,7 @@ class Stems:
     spread: np.ndarray  # of log diameter
     height: np.ndarray
     crowding: np.ndarray
+    conifer: np.ndarray
     own: Mapping[str, np.ndarray]
 
     @classmethod
@@ -104,12 +105,14 @@ class Stems:
             1 - np.nan_to_num(numbers_in(ours, "palm_probability"))
         )
         spread = np.log(numbers_in(ours, "dbh_high_cm") / numbers_in(ours, "dbh_low_cm")) / (2 * Z_90)
-        return cls(dbh, spread, height, crowding.clip(0, 1), dict(zip(TOTALS, amounts)))
+        return cls(dbh, spread, height, crowding.clip(0, 1), conifer, dict(zip(TOTALS, amounts)))
 
     def from_each(self, hidden: HiddenStems, least: np.ndarray, totals: list[str]) -> dict[str, np.ndarray]:
         """By total, the (tree, least) amount in the stems that each crown stands for, from each `least` diameter."""
         height, powers = np.nan_to_num(self.height), {TOTALS[name].power for name in totals}
-        multiples = {power: hidden.multiples(self.dbh, height, self.crowding, least, power) for power in powers}
+        multiples = {
+            power: hidden.multiples(self.dbh, height, self.crowding, self.conifer, least, power) for power in powers
+        }
         return {name: np.nan_to_num(self.own[name][:, None] * multiples[TOTALS[name].power]) for name in totals}
 
     def mapped_sums(self, name: str, site_sd: float) -> dict[str, np.ndarray]:

@@ -17,9 +17,9 @@ class Outlook(NamedTuple):
 # By the sensors needed, the best first. `benchmark species` measures the first, and benchmarks/looks.py the rest.
 _OUTLOOKS = {
     ("hsi",): Outlook("reflectance", 0.39, 0.52, 0.56, 0.45),
-    ("rgb", "las"): Outlook("RGB and points", 0.32, 0.45, 0.47, 0.36),
+    ("rgb", "las"): Outlook("RGB and points", 0.34, 0.47, 0.51, 0.36),
     ("las",): Outlook("points", 0.32, 0.43, 0.46, 0.37),
-    ("rgb",): Outlook("RGB", 0.22, 0.39, 0.44, 0.34),
+    ("rgb",): Outlook("RGB", 0.26, 0.42, 0.46, 0.34),
     (): Outlook("points (which show more than a canopy model)", 0.32, 0.43, 0.46, 0.37),
 }
 
