@@ -34,7 +34,7 @@ def test_users_files_map(data, tmp_path, cli, pattern, least, most):
     assert not (crowns["height_m"] > 45).any()
 
 
-def test_reflectance_finds_the_same_trees_alone_and_beside_a_picture_of_other_ground(data, tmp_path):
+def test_reflectance_finds_trees_that_heights_do_both_alone_and_beside_a_small_picture(data, tmp_path):
     (spectra,) = (data / "formats").glob("SJER_052_hyper*")
     with rasterio.open(data / "formats/SJER_052.tif") as whole:
         corner, profile = whole.read(window=((0, 100), (0, 100))), whole.profile | {"width": 100, "height": 100}

@@ -39,8 +39,8 @@ def pictured(scene: Scene) -> Scene:
 
 def _with_picture(layers: Layers, scene: Scene, cells: Grid) -> Layers:
     """The `pictured` reflectance takes its place in cells that have nothing else."""
-    present, stride = layers.present(), CURRENT.stride
-    alone = (present > 0) & (present & 0b11 == 0)
+    stride = CURRENT.stride
+    alone = (layers.present() > 0) & np.isnan(layers.colour[0, ::stride, ::stride]) & np.isnan(layers.height[0])
     if not alone.any():
         return layers
     made = pictured(scene).read_rgb(cells.split(stride))
