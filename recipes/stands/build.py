@@ -49,9 +49,12 @@ def main():
     given = arguments(__doc__).parse_args()
     maps, every = Maps(given.build / "stands"), mappings(given.detector)
     unseen = mappings(given.detector, given.folds)
-    fitted = Pairs(paired(maps, [own for own in unseen if own.height_cell < 1]), without).fit()
-    for name, trees in (("allometry", neon_trees()), ("allometry-urban", city_trees())):
-        replace(trees.fit(), **fitted).save(BUNDLED / f"{name}.model")
+    pairs, urban = paired(maps, [own for own in unseen if own.height_cell < 1]), city_trees().fit()
+    fitted = Pairs(pairs, without).fit()
+    replace(neon_trees().fit(), **fitted).save(BUNDLED / "allometry.model")
+    # A city tree's diameter follows its crown more steeply, so the forest's widening would make it too thick.
+    in_open = {"widening": Pairs(pairs[pairs["in_open"]], lambda _: urban).fit()["widening"]}
+    replace(urban, **fitted | in_open).save(BUNDLED / "allometry-urban.model")
     fits = steps(maps, every, fitted)
     if given.folds:
         for name, own in steps(maps, unseen, fitted, {own.step for own in unseen if own.unseen}).items():
@@ -64,7 +67,7 @@ def main():
         "plots": {total: asdict(prior) for total, prior in fit_priors(canopies(maps)).items()},
     }
     STANDS_FILE.write_text(json.dumps(content, indent=1) + "\n")
-    print(fitted, *(f"{name}: {fit}" for name, fit in fits.items()), content["plots"], sep="\n")
+    print(fitted, in_open, *(f"{name}: {fit}" for name, fit in fits.items()), content["plots"], sep="\n")
 
 
 if __name__ == "__main__":

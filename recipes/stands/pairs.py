@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq, least_squares
 
+from crownmap.inventory.crowding import cover_around
 from crownmap.inventory.stems import LEAST_HEIGHT_M, named_trees
 from crownmap.score.boxes import iou
 from recipes.allometry.trees import neon_places
@@ -14,6 +15,7 @@ from recipes.stands.maps import BOX, boxed_stems, clouds
 DRAWN = "drawn boxes"
 SHADED = ("Mostly shaded", "Full shade")
 COVERAGE = 0.9
+OPEN_COVER = 0.6  # of the ground around a crown: with less under canopy, the tree stands much as a street tree does
 TYPICAL_PAIRS = 100  # of a site and method: one with many more still counts about as one site
 
 
@@ -28,7 +30,8 @@ def paired(maps, mappings):
         tallest = [
             np.nan_to_num(heights[top:end, left:right]).max(initial=0) for left, top, right, end in grid.spans(boxes)
         ]
-        own = own[["siteID", "scientificName", "stemDiameter", "box_m"]]
+        cover = cover_around(heights, grid, (boxes[:, :2] + boxes[:, 2:]) / 2, own["box_m"].to_numpy())
+        own = own[["siteID", "scientificName", "stemDiameter", "box_m"]].assign(in_open=cover < OPEN_COVER)
         parts.append(own.assign(method=DRAWN, height_m=tallest, crown=own["box_m"], grown=False))
         for mapping in (own for own in mappings if own.covers(plot)):
             crowns = maps.crowns(plot, mapping)

@@ -119,6 +119,15 @@ def test_city_trees_are_thicker_and_a_genus_counts_only_where_it_was_fitted():
     assert len(set(forest.diameters(trees, GERMANY).dbh)) == 1
 
 
+def test_a_mapped_city_tree_gains_no_more_by_its_widening_than_a_forest_tree():
+    trees = named_trees(np.array([12.0]), np.array([9.0]), pd.Series(["Fagus"]))
+    forest, city = (
+        model.diameters(trees, FLORIDA).dbh / model.diameters(trees, FLORIDA, mapped=False).dbh
+        for model in (load_allometry(), load_allometry("urban"))
+    )
+    assert 1 < city <= forest
+
+
 def test_no_height_gives_no_size():
     crowns = pd.DataFrame({"indvdID": list("abcd"), "height_m": [20, np.nan, 1, 20], "diameter_m": [6, 6, 6, np.nan]})
     sized = Sizing(load_allometry(), FLORIDA).columns(crowns, pd.DataFrame(), {})
