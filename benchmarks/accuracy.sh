@@ -4,10 +4,8 @@
 set -euo pipefail
 data=${CROWNMAP_DATA:-../shared/data}
 out=${1:-crownmap-benchmark}
-boxes=$data/other-sites/boxes
 neon=$data/neon-plots
-shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "$out" --resolution 0.1
-    --extra "$boxes/OSBS" --extra "$boxes/SJER" --extra "$boxes/unreferenced")
+shared=("$data/idtrees/train" --folds "$data/idtrees/folds.csv" --out "$out" --resolution 0.1)
 
 crownmap benchmark crowns "${shared[@]}"
 crownmap benchmark crowns "$neon" --crowns "$neon/boxes_complete.csv" --resolution 0.1 --out "$out/six-sites" \
@@ -21,5 +19,5 @@ crownmap benchmark species "${shared[@]}" --spectra "$data/spectra" --spectra "$
 for script in allometry stands field_plots; do python -m "benchmarks.$script" "$out"; done
 python benchmarks/looks.py "$out/looks"
 python benchmarks/alignment.py "$out"
-python benchmarks/change.py "$out/change" halves planted density sjer erased cauaxi
+python benchmarks/change.py "$out/change" halves planted density sjer erased cauaxi limbs
 python benchmarks/drones.py "$data"
