@@ -1,4 +1,4 @@
-"""Follow the tutorial in Chromium, and save its pictures: python -m scripts.pictures"""
+"""Follow the tutorial in Chromium, and save its pictures and the README's: python -m scripts.pictures"""
 
 import contextlib
 import io
@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 from playwright.sync_api import sync_playwright
@@ -21,14 +22,17 @@ from tests.browsing import click_at, download, rename
 DOCS = Path(__file__).parents[1] / "docs"
 TUTORIAL, PICTURES = DOCS / "tutorial.md", DOCS / "pictures"
 SCREEN, PAPER = {"width": 1200, "height": 780}, {"width": 760, "height": 1075}
+HALF_SCREEN = {"width": 960, "height": 720}
 
 
 def run(command):
     subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
 
 
-def save(png, name):
-    Image.open(io.BytesIO(png)).convert("RGB").save(PICTURES / f"{name}.jpg", quality=78, optimize=True)
+def save(name, *pngs):
+    """Pictures of one height, side by side."""
+    parts = [np.array(Image.open(io.BytesIO(png)).convert("RGB")) for png in pngs]
+    Image.fromarray(np.hstack(parts)).save(PICTURES / f"{name}.jpg", quality=78, optimize=True)
 
 
 def flight():
@@ -54,10 +58,10 @@ def follow_the_tutorial(page):
 
     def seen(name):
         page.wait_for_timeout(1000)
-        save(page.screenshot(), name)
+        save(name, page.screenshot())
 
     run(demo)
-    save(flight(), "flight")
+    save("flight", flight())
     mapped(first)
     seen("map")
     trees = crownmap.open_run("stand").trees
@@ -78,8 +82,18 @@ def follow_the_tutorial(page):
     seen("report")
 
 
+def show_the_demo(page):
+    pngs = []
+    for name in ("demo/report.html", "demo/change/change.html"):
+        page.goto(Path(name).absolute().as_uri())
+        page.wait_for_timeout(1000)
+        pngs.append(page.screenshot())
+    save("demo", *pngs)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_playwright() as playwright:
         chromium = os.environ.get("CROWNMAP_CHROMIUM") or shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         follow_the_tutorial(browser.new_page(viewport=SCREEN))
+        show_the_demo(browser.new_page(viewport=HALF_SCREEN))

@@ -81,6 +81,13 @@ def test_a_run_of_version_3_opens_with_its_stand_table_and_plots():
     assert run.field_plots["basal_area_m2_ha"].tolist() == [14, 18, 22]
 
 
+def test_a_detector_s_run_of_version_3_opens_with_its_descriptions():
+    run = open_run(FORMATS / "run-3-described")
+    described = run.descriptions.loc[run.trees["indvdID"]]
+    assert described.shape == (9, 64)
+    assert described.notna().all(axis=None)
+
+
 def fields(run):
     tables = {name: pd.read_csv(run / name) for name in ("probabilities.csv", "species.csv", "aoi.csv")}
     tables["crowns.gpkg"] = gpd.read_file(run / "crowns.gpkg", layer="crowns")
