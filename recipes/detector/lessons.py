@@ -10,7 +10,7 @@ from torch import nn
 from crownmap.delineate.detector.layout import LAYER_NAMES, STRIDE
 from crownmap.delineate.detector.running import GRAPH, TRUNK_GRAPH
 from crownmap.delineate.detector.training import losses
-from crownmap.delineate.detector.training.mixture import FOR_ANY_PLACE, WINDOW_CELLS, Mixture
+from crownmap.delineate.detector.training.mixture import WINDOW_CELLS, Mixture
 from crownmap.delineate.detector.training.network import CrownNetwork
 from crownmap.delineate.detector.training.steps import Loss, fast_precision, training_device
 from crownmap.delineate.detector.training.windows import Windows, parted
@@ -45,7 +45,7 @@ def published(folder, name):
 
 
 def mixture_of(entries, shares, seed):
-    return Mixture.of(list(lineages.groups(entries, shares)), STEP_WINDOWS * WINDOW_CELLS**2, seed, FOR_ANY_PLACE)
+    return Mixture.of(list(lineages.groups(entries, shares)), STEP_WINDOWS * WINDOW_CELLS**2, seed)
 
 
 def describer_for(folder, entries, lineage, start=None):

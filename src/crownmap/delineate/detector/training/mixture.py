@@ -14,35 +14,22 @@ from crownmap.score.boxes import box_area, intersect
 
 WINDOW_CELLS = TRUNK_SQUARES * DESCRIPTION_CELLS
 _SMALL_WINDOW_CELLS, _SMALL_PATCH_M = WINDOW_CELLS // 2, 25.0
-# How often windows keep each set of colour, height and spectra. `Variety` says it of heights alone.
+# The share of windows that keep each set of colour, height and spectra.
 _SENSOR_SETS = {
     (1, 1, 1): 0.3,
     (1, 1, 0): 0.1,
     (1, 0, 0): 0.25,
+    (0, 1, 0): 0.26,
     (1, 0, 1): 0.03,
     (0, 1, 1): 0.03,
     (0, 0, 1): 0.03,
 }
 # The shares of windows that are changed in each way.
+_ZOOMED = 0.3  # to crowns of 0.6 to 2.3 times their width, since very small and very wide ones are rarely labelled
 _TURNED = 0.4  # by any angle, not only by right ones
 _BLURRED = 0.08  # to pixels of 20 cm to 1 m
 _OTHER_CELLS = 0.08  # a sharp image on coarse cells, or a coarse one on fine cells
 _SLIVER = 0.15  # of a crown: less than this at an edge is not labelled
-
-
-class Variety(NamedTuple):
-    """How far the trees of the windows stray from those that were labelled."""
-
-    zoomed: float  # the share of windows, since very small and very wide crowns are rarely labelled
-    widths: tuple[float, float]  # of their crowns, over the true ones
-    growth: tuple[float, float]  # the power of that factor by which heights follow it
-    other_stature: float  # the share that are as tall as western conifers, or as low as savanna
-    heights_alone: float
-
-
-FOR_ONE_PLACE = Variety(0.3, (0.6, 2.3), (0.7, 0.7), 0.2, 0.26)
-# A network that can guess a crown's width from its height draws spires too wide at a new place, and splits low oaks.
-FOR_ANY_PLACE = Variety(0.55, (0.43, 2.3), (-0.2, 0.7), 0.35, 0.5)
 
 
 class Plan(NamedTuple):
@@ -53,7 +40,7 @@ class Plan(NamedTuple):
     shown: np.ndarray  # whether it keeps colour, height and spectra
     hints: np.ndarray
     blur: np.ndarray  # in its pixels
-    stature: np.ndarray  # a factor for the heights
+    magnified: np.ndarray
     painted: np.ndarray
     boxes: np.ndarray  # by the number of each outline: its box in cells, and the weight of each of its cells
 
@@ -67,16 +54,9 @@ class Mixture:
     cells: int  # along a window's side
     windows: int
     seed: int
-    variety: Variety
 
     @classmethod
-    def of(
-        cls,
-        groups: Sequence[tuple[Sequence[Example], float]],
-        step_cells: int,
-        seed: int,
-        variety: Variety = FOR_ONE_PLACE,
-    ) -> "Mixture":
+    def of(cls, groups: Sequence[tuple[Sequence[Example], float]], step_cells: int, seed: int) -> "Mixture":
         """Each group gets its share. Within one, patches weigh by the fourth root of their labels, so that neither
         dense nor open stands swamp the other, and more where they have more sets of sensors to teach.
         """
@@ -87,9 +67,7 @@ class Mixture:
         examples = [one for own, _ in groups for one in own]
         small = np.average([max(one.size) < _SMALL_PATCH_M for one in examples], weights=shares) > 0.5
         cells = _SMALL_WINDOW_CELLS if small else WINDOW_CELLS
-        return cls(
-            examples, np.array(shares) / sum(shares), cells, 4 * max(round(step_cells / cells**2 / 4), 1), seed, variety
-        )
+        return cls(examples, np.array(shares) / sum(shares), cells, 4 * max(round(step_cells / cells**2 / 4), 1), seed)
 
     def __getitem__(self, step: int) -> Plan:
         random = np.random.default_rng([self.seed, step])
@@ -100,9 +78,7 @@ class Mixture:
 
     def _window(self, example: Example, random: np.random.Generator) -> tuple:
         coarse = example.coarse != (example.colour is not None and random.random() < _OTHER_CELLS)
-        variety = self.variety
-        zoom = -random.uniform(*np.log(variety.widths)) if random.random() < variety.zoomed else random.normal(0, 0.1)
-        stature = random.uniform(-0.6, 0.9) if random.random() < variety.other_stature else random.normal(0, 0.12)
+        zoom = random.uniform(-0.85, 0.5) if random.random() < _ZOOMED else random.normal(0, 0.1)
         cell = CELL * (COARSE_SCALE if coarse else 1) * np.exp(zoom)
         frame = _frame(example, self.cells * cell / 2, random)
         soft = random.uniform(0.45, 1) if coarse else random.uniform(0.2, 1) if random.random() < _BLURRED else 0
@@ -114,20 +90,18 @@ class Mixture:
             outlined[example.outlines[0, ::2, ::2]] = True
         return (
             frame,
-            (1, 0, 0) if coarse else _kept_sensors(example, _SENSOR_SETS | {(0, 1, 0): variety.heights_alone}, random),
+            (1, 0, 0) if coarse else _kept_sensors(example, random),
             (coarse, example.loose),
             blur,
-            np.exp(stature - zoom * random.uniform(*variety.growth)),
+            np.exp(-zoom),
             painted(labels[kept], outlined[1:][kept], self.cells),
             np.column_stack([labels.boxes, weights]),
         )
 
 
-def _kept_sensors(
-    example: Example, shares: dict[tuple[int, int, int], float], random: np.random.Generator
-) -> np.ndarray:
-    sets = np.array(list(shares)) * [name in example.layer_names for name in ("colour", "height", "spectral")]
-    chances = np.array(list(shares.values())) * sets.any(axis=1)
+def _kept_sensors(example: Example, random: np.random.Generator) -> np.ndarray:
+    sets = np.array(list(_SENSOR_SETS)) * [name in example.layer_names for name in ("colour", "height", "spectral")]
+    chances = np.array(list(_SENSOR_SETS.values())) * sets.any(axis=1)
     return sets[random.choice(len(sets), p=chances / chances.sum())]
 
 

@@ -12,6 +12,7 @@ _STRONGLY_TINTED = 0.25
 _WITHOUT_BLUE = 0.06  # as in colour infrared, whose blue is made up from green
 _SHARPENED = 0.15  # as from a drone
 _WITHOUT_INFRARED = 0.3
+_OTHER_STATURE = 0.2  # as tall as western conifers, or as low as savanna
 _BLUR_REACH = 8
 
 
@@ -57,6 +58,12 @@ def recoloured(colour: Tensor, blur: Tensor) -> Tensor:
     colour = (cast @ (new_level + contrast * more * (colour - level)).flatten(2)).reshape(colour.shape)
     colour = colour + torch.randn_like(colour[:, :1]) * _normal(colour, 0.008 * (blur == 0))
     return (colour.clamp(1e-3, 1) ** gamma).masked_fill(missing, torch.nan)
+
+
+def stretched(height: Tensor, magnified: Tensor, shown: Tensor) -> Tensor:
+    """Wider trees are taller. Heights that the network is not shown stay true, for they tell what is canopy."""
+    stature = _uniform(height, -0.6, 0.9).where(_uniform(height) < _OTHER_STATURE, _normal(height, 0.12)).exp()
+    return height * (stature * magnified.reshape(-1, 1, 1, 1) ** 0.7).where(shown, 1)
 
 
 def resurveyed(height: Tensor) -> Tensor:

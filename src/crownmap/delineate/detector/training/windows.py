@@ -38,7 +38,7 @@ class Windows:
         self._held: dict[tuple[int, str], Tensor] = {}
 
     def __call__(self, plan: Plan) -> Batch:
-        frames, shown, hints, blur, stature, painted, boxes = (
+        frames, shown, hints, blur, magnified, painted, boxes = (
             torch.as_tensor(part).to(self._device, non_blocking=True) for part in plan[1:]
         )
         patches, cells = plan.patches, painted.shape[-1]
@@ -46,8 +46,7 @@ class Windows:
         askew = frames + functional.pad(_MISALIGNMENT_M * torch.randn_like(frames[..., 2:]), (2, 0))
         colour = variations.recoloured(self._cut(patches, "colour", 3, frames, cells * STRIDE) / 255, blur)
         height = self._cut(patches, "height", 1, askew, cells, "nearest")
-        # Heights that the network is not shown stay true, for they tell what is canopy.
-        height = height * stature.reshape(-1, 1, 1, 1).where(has_height, 1)
+        height = variations.stretched(height, magnified, has_height)
         spectral = self._cut(patches, "spectral", INDICES, askew, cells)
         greenness = self._cut(patches, "greenness", 1, frames, cells)
         open_ground = (self._cut(patches, "open_ground", 1, frames, cells) > 0.5) | (greenness < _BARE_GREENNESS)
