@@ -13,6 +13,7 @@ from measuring import CROWNMAP, DATA, HERE, bytes_read, measure, simulated
 CHM = DATA / "formats/NEON_D03_OSBS_DP3_399000_3284000_CHM.tif"
 PARTIAL_CHM = "formats/NEON_D16_ABBY_*_CHM.tif"  # less work for the same start-up
 CANOPY_OPTIONS = ["--window", 3, "--outlines"]
+FAST = ["--method", "detector-fast"]  # where reading is timed, which the default detector would hide
 BY_BAND = """
 import sys, h5py
 with h5py.File(sys.argv[1]) as source, h5py.File(sys.argv[2], "w") as target:
@@ -47,7 +48,7 @@ class Parts:
     def _tile(self):
         """The simulated 1 km tile, once every kernel that it needs has been compiled."""
         small = simulated(self.scratch / "small", 1, "rgb", "chm", "hsi")
-        self._run(small)
+        self._run(small, *FAST)
         return simulated(self.scratch / "tile", 5, "rgb", "chm", "hsi")
 
     def canopy(self):
@@ -72,7 +73,7 @@ class Parts:
 
     def reads(self):
         tile = self._tile()
-        cube, run = tile / "simulated_reflectance.h5", [*CROWNMAP, "run", tile, "--out", self.out]
+        cube, run = tile / "simulated_reflectance.h5", [*CROWNMAP, "run", tile, "--out", self.out, *FAST]
         listed = self.scratch / "species.txt"
         listed.write_text("Quercus alba\nLiriodendron tulipifera\n")
         shutil.rmtree(self.out, ignore_errors=True)
@@ -86,8 +87,8 @@ class Parts:
             shutil.copytree(tile, by_band, ignore=shutil.ignore_patterns("*.h5"))
             name = "simulated_reflectance.h5"
             measure([sys.executable, "-c", BY_BAND, tile / name, by_band / name])
-        usual, banded, alone = self._run(tile), self._run(by_band), self._run(tile, "--workers", 1)
-        print(f"run, HDF5 chunked by window: {usual}")
+        usual, banded, alone = (self._run(*own, *FAST) for own in ([tile], [by_band], [tile, "--workers", 1]))
+        print(f"run with detector-fast, HDF5 chunked by window: {usual}")
         print(f"  chunked by band: {banded}; {banded.seconds / usual.seconds:.2f} times as long")
         print(f"  with one worker: {alone}; {alone.seconds / usual.seconds:.2f} times as long")
 

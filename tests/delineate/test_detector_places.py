@@ -119,3 +119,14 @@ def test_colour_infrared_finds_about_as_many_trees_as_colour(data):
     scenes = open_scenes(folder / "clean"), open_scenes(folder / "input", bands="nir,red,green")
     clean, infrared = (find_crowns(own) for own in scenes)
     assert len(infrared) == pytest.approx(len(clean), rel=0.25)
+
+
+def test_a_small_plot_has_the_same_trees_wherever_it_lies(small, tmp_path):
+    picture, found = read_raster(small.files["rgb"])[0][:, :200, :200], []
+    for shift in (0, 1, 2.5):
+        path = tmp_path / f"{shift}_rgb.tif"
+        write_raster(path, picture, Affine(0.1, 0, WEST + shift, 0, -0.1, NORTH - shift))
+        found.append(np.sort(find_crowns(path)["score"]))
+    assert len(found[0]) > 5
+    assert found[1] == pytest.approx(found[0])
+    assert found[2] == pytest.approx(found[0])

@@ -20,6 +20,8 @@ from crownmap.delineate.detector.sighting import Crowns, Heights, Sighting
 from crownmap.scene.grid import Grid, enclosing, grown, overlap
 from crownmap.scene.scene import Scene
 
+_SMALL_PLOT_CELLS = 72  # one that leaves part of the trunk's window empty
+
 
 def detect(detector: Detector, scene: Scene, within: Bounds | None, *, outlines: bool) -> Detection:
     """What a detector finds in a scene, or `within` bounds."""
@@ -62,9 +64,14 @@ def describe_boxes(detector: Detector, scene: Scene, boxes: np.ndarray) -> np.nd
 
 
 def _cells(scene: Scene, block: Bounds, side: float) -> Grid | None:
-    """Cells for a block and its margin. They move with the heights' own, so that shifted heights give shifted trees."""
+    """Cells for a block and its margin. They move with the heights' own, so that shifted heights give shifted trees.
+
+    A small plot begins at their corner, as patches do when thresholds are fitted. Set further in, it gets more boxes.
+    """
     window = overlap(grown(block, MARGIN_CELLS * side), scene.bounds)
-    return window and Grid.covering(window, side, origin=scene.height_origin, multiple=MULTIPLE)
+    whole = Grid.covering(scene.bounds, side, origin=scene.height_origin)
+    origin = (whole.left, whole.top) if max(whole.shape) <= _SMALL_PLOT_CELLS else scene.height_origin
+    return window and Grid.covering(window, side, origin=origin, multiple=MULTIPLE)
 
 
 def _sighting(detector: Detector, scene: Scene, block: Bounds) -> Sighting | None:
