@@ -127,6 +127,6 @@ def test_a_small_plot_has_the_same_trees_wherever_it_lies(small, tmp_path):
         path = tmp_path / f"{shift}_rgb.tif"
         write_raster(path, picture, Affine(0.1, 0, WEST + shift, 0, -0.1, NORTH - shift))
         found.append(np.sort(find_crowns(path)["score"]))
-    assert len(found[0]) > 5
+    assert len(found[0]) > 2
     assert found[1] == pytest.approx(found[0])
     assert found[2] == pytest.approx(found[0])

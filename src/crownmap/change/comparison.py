@@ -179,8 +179,8 @@ def _findings(dates: Sequence[Dated], sites: Sequence[Compared]) -> list[str]:
         findings = [f"The later flight is moved onto the earlier in {len(offsets)} places, by up to {largest:.1f} m."]
     if any(site.trees["evidence"].isin(["pictures"]).any() for site in sites):
         findings.append(
-            "Trees without heights at both dates are in no rate: from pictures, about half of the losses are a change "
-            "of light or season. Look at each."
+            "Trees without heights at both dates are in no rate: from pictures, a loss may be only a change of light "
+            "or season. Look at each."
         )
     if any(site.trees["died_standing"].isin([True]).any() for site in sites):
         findings.append("Bare or autumn crowns look dead too, so look at the trees that seem to have died standing.")

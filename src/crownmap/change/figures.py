@@ -65,7 +65,7 @@ def _yearly(figure: Figure, ends: np.ndarray) -> Figure:
 
 
 def _rates(trees: pd.DataFrame) -> Iterator[Figure]:
-    """Of the trees that have heights at both dates: from pictures, half of the losses are a change of light or season.
+    """Of the trees that have heights at both dates: from pictures, many losses are a change of light or season.
 
     Each is among the trees found at one date. Counting both dates' would give survivors two chances to be found.
     """
