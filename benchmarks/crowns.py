@@ -135,7 +135,8 @@ class Parts:
         for site, scene, _ in sets.cover_plots(self.folder):
             if detector := self._stranger(site):
                 heights = scene.read_height(scene.height_grid())
-                seen = detector.detect(scene.only(["rgb"])).canopy.mean()
+                picture = scene.only(["rgb"])
+                seen = detector.detect(picture).canopy[np.isfinite(picture.read_rgb(picture.height_grid())[0])].mean()
                 rows.append((site, (heights[np.isfinite(heights)] >= 2).mean(), seen))
         table = pd.DataFrame(rows, columns=["site", "true", "seen"])
         errors, guessed = table["seen"] - table["true"], (table["true"] - table["true"].median()).abs().mean()

@@ -9,8 +9,11 @@ from helpers import assert_same_trees, crowns_in, read_raster, write_raster
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crownmap import classify_crowns, delineator, find_crowns, map_trees, open_scenes
+from crownmap import classify_crowns, delineator, find_crowns, map_trees, open_run, open_scenes
+from crownmap.delineate.detector import detection
 from crownmap.delineate.detector.blocks import blocks_of
+from crownmap.delineate.detector.layout import CANOPY
+from crownmap.delineate.detector.running import run_network
 from crownmap.scene.grid import area
 from crownmap.score.matching import point_detections
 
@@ -130,3 +133,17 @@ def test_a_small_plot_has_the_same_trees_wherever_it_lies(small, tmp_path):
     assert len(found[0]) > 2
     assert found[1] == pytest.approx(found[0])
     assert found[2] == pytest.approx(found[0])
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 0.46, 0.7])
+def test_the_rim_of_a_picture_is_not_taken_for_open_ground(tmp_path, monkeypatch, shift):
+    def all_canopy(graphs, layers):
+        output, described = run_network(graphs, layers)
+        output[CANOPY] = 5
+        return output, described
+
+    monkeypatch.setattr(detection, "run_network", all_canopy)
+    picture = np.random.default_rng(0).integers(40, 160, (3, 200, 200), np.uint8)
+    write_raster(tmp_path / "rgb.tif", picture, Affine(0.1, 0, WEST + shift, 0, -0.1, NORTH - shift))
+    map_trees(tmp_path / "rgb.tif", tmp_path / "run", species=False, workers=1)
+    assert open_run(tmp_path / "run").stand["canopy_cover"] == 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import shapely
+from scipy import ndimage
 
 from crownmap.base.compiled import compiled
 from crownmap.base.crs import Bounds
@@ -15,6 +16,7 @@ from crownmap.delineate.detector.layout import CURRENT, DESCRIPTION_CELLS, DESCR
 from crownmap.delineate.detector.shapes import radius_in, tops_in_boxes
 from crownmap.scene.grid import Grid
 
+_RIM_CELLS = 5
 _OWN_MIDDLE = 0.35  # of a box's width: where a crown looks for its top when a neighbour has taken the highest point
 
 
@@ -90,7 +92,11 @@ class Sighting:
         """Whether the network takes each (y, x) for canopy or, if it marks none, for part of its crowns."""
         if not self.layout.canopy:
             return shapely.intersects_xy(shapely.union_all(crowns.outlines), x, y[:, None])
-        return self.cells.sampled((self.output[self.layout.canopy] > 0) & (self.layers.present() > 0), x, y)
+        present = self.layers.present() > 0
+        votes = present * np.where(self.output[self.layout.canopy] > 0, 1.0, -1.0)
+        # A cell of the map can straddle the data's edge. It takes after its neighbours, or the rim would count as open.
+        nearby = ndimage.uniform_filter(votes, _RIM_CELLS) > 0.5 / _RIM_CELLS**2
+        return self.cells.sampled(np.where(present, votes > 0, nearby), x, y)
 
     def descriptions(self, boxes: np.ndarray) -> np.ndarray:
         """The mean description of each box's middle; NaN if the network gives none."""
